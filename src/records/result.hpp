@@ -201,6 +201,20 @@ struct SearchStep {
   bool passed = false;
   std::optional<double> ttft_p99_ms;
   std::optional<double> tpot_p99_ms;
+  std::optional<std::int64_t> over_bound;
+};
+
+/// What the search found out about the rate that is valid half the time.
+struct RateBracket {
+  std::optional<double> valid_per_s;    ///< the highest rate of a valid full run
+  std::optional<double> invalid_per_s;  ///< the lowest rate above it that failed, in a full or a short run
+};
+
+/// A short run over one route, from which `transport auto` chose.
+struct RouteTrial {
+  std::string route;  ///< as in `TestResult::transport_route`
+  double samples_per_s = 0;
+  double duration_s = 0;
 };
 
 /// One run of one test.
@@ -252,6 +266,9 @@ struct TestResult {
   bool batch_tuned = false;
   std::optional<EndpointFigures> endpoint;
   std::optional<Accuracy> accuracy;
+  std::optional<RateBracket> bracket;
+  std::optional<double> duration_needed_s;  ///< Server: set where too few requests were the only obstacle
+  std::vector<RouteTrial> route_trials;
 };
 
 /// One figure over the valid runs of a repeated test.
@@ -323,6 +340,8 @@ struct JobResult {
   std::vector<std::string> unofficial_reasons;
   std::optional<Health> health;  ///< with acceptance
   std::optional<Acceptance> acceptance;
+  std::string simulation;  ///< what stood in for the hardware; empty in a measurement
+  bool published = false;  ///< a small copy to share, without names, paths or traces
 };
 
 }  // namespace hpinfer::records

@@ -1,11 +1,19 @@
 // The overall score of docs/rules.md. Part of the result format: see result.hpp.
 #pragma once
 
+#include <array>
+#include <cstdint>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace hpinfer::records {
+
+/// The size of the three models. Scores of different classes are never ranked together.
+enum class ScoreClass : std::uint8_t { full, small };
+
+constexpr auto spellings(ScoreClass /*tag*/) { return std::to_array<std::string_view>({"full", "small"}); }
 
 /// One of the three models. A figure is the mean over the runs of one test, which `*_test_index` names.
 struct ScorePart {
@@ -28,6 +36,7 @@ struct Score {
   std::optional<double> efficiency_gflop_per_j;
   std::string efficiency_scope;
   std::vector<ScorePart> parts;
+  ScoreClass class_ = ScoreClass::full;  // NOLINT(readability-identifier-naming): "class" in the format
 };
 
 }  // namespace hpinfer::records

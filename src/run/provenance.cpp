@@ -7,6 +7,7 @@
 #include "records/text.hpp"
 #include "results/file.hpp"
 #include "run/build_info.hpp"
+#include "run/simulation.hpp"
 #include "serving/http/libcurl.hpp"
 #include "telemetry/inventory.hpp"
 
@@ -47,7 +48,8 @@ records::JobResult describe_job(Team& team, Hardware& hardware, const plan::Plan
                          .system = plan.system,
                          .build = build_info(),
                          .libraries = library_versions(hardware),
-                         .environment = telemetry::steering_environment()};
+                         .environment = telemetry::steering_environment(),
+                         .simulation = std::string(simulation())};
   for (const plan::Test& test : plan.tests) job.runs_planned += test.settings.repeat;
   if (std::ranges::any_of(plan.tests,
                           [](const plan::Test& test) { return test.settings.protocol.has_value(); }))

@@ -254,6 +254,8 @@ void add_score(JobResult& job) {
   job.score = score_of(job, six);
   if (!job.score->rserve_tflop_per_s && !job.score->rlocal_tflop_per_s) job.score.reset();
   job.unofficial_reasons = unofficial_reasons(six);
+  if (!job.simulation.empty())
+    job.unofficial_reasons.insert(job.unofficial_reasons.begin(), "not a measurement: " + job.simulation);
   job.official = job.unofficial_reasons.empty();
   if (!job.official &&
       std::ranges::any_of(job.tests, [](const TestResult& run) { return run.endpoint.has_value(); }))
