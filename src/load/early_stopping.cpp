@@ -1,6 +1,7 @@
 #include "load/early_stopping.hpp"
 
 #include <boost/math/distributions/binomial.hpp>
+#include <cmath>
 
 namespace hpinfer::load {
 namespace {
@@ -34,6 +35,10 @@ std::optional<std::int64_t> late_allowed(double percentile, std::int64_t request
   const auto too_many = [&](std::int64_t late) { return !confident(percentile, requests, late); };
   if (too_many(0)) return std::nullopt;
   return first_that(0, requests, too_many) - 1;
+}
+
+double duration_for_s(std::int64_t requests, double rate_per_s) {
+  return std::ceil(1.15 * static_cast<double>(requests) / rate_per_s);
 }
 
 }  // namespace hpinfer::load

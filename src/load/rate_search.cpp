@@ -2,36 +2,140 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
+#include <vector>
 
 #include "load/early_stopping.hpp"
 
 namespace hpinfer::load {
 namespace {
 
-constexpr double first_share = 0.8;
-constexpr double resolution = 0.02;
-constexpr std::array<double, most_retries + 1> confirming_shares{1, 0.95, 0.85, 0.7};
+/// Of the capacity. A short probe may pass at any rate, where a server has room to absorb all of it.
+constexpr double highest_probe_share = 1.3;
+/// How far short runs mislead about long ones, however many there are.
+constexpr double probe_bias = 0.03;
+/// The search ends with a valid run this close to its estimate, or as close as chance lets it tell.
+constexpr double resolution = 0.015;
+
+/// Where a full run aims while none has been valid: ever lower, since the test needs a valid one.
+struct Retreat {
+  double chance_to_fail;
+  double most_share;  ///< of the lowest rate that failed in full
+};
+constexpr std::array<Retreat, most_full_runs> retreats{{{0.4, 1}, {0.25, 0.99}, {0.1, 0.97}, {0.02, 0.93}}};
+
+class Search {
+ public:
+  Search(const SearchSetup& setup, const std::function<RateEvidence(const RateTrial&)>& run)
+      : setup_(setup), run_(run), estimate_(setup.capacity_per_s, first_rate_per_s(), 0.2) {}
+
+  records::RateBracket find() {
+    probe();
+    if (highest_probe_passed_ == 0) {
+      attempt(RateTrial::Kind::futile, std::ranges::min(failed_rates_) / 2);
+    } else if (is_too_slow_at_any_rate()) {
+      attempt(RateTrial::Kind::futile, highest_probe_passed_);
+    } else if (estimate_.median_per_s() < lowest_useful_rate_per_s()) {
+      attempt(RateTrial::Kind::futile, std::min(highest_probe_passed_, estimate_.median_per_s()));
+    } else {
+      confirm();
+    }
+    return {valid_per_s_, lowest_failure_above(valid_per_s_.value_or(0))};
+  }
+
+ private:
+  [[nodiscard]] double first_rate_per_s() const { return first_probe_share * setup_.capacity_per_s; }
+
+  /// Below it, a full run has too few requests for early stopping even with none late.
+  [[nodiscard]] double lowest_useful_rate_per_s() const {
+    const std::int64_t fewest = requests_required(0.99, 0);
+    if (setup_.min_requests >= fewest) return 0;
+    return static_cast<double>(fewest + 1) / longest_full_run_s(setup_.duration_s);
+  }
+
+  [[nodiscard]] bool is_too_slow_at_any_rate() const {
+    return setup_.capacity_per_s < lowest_useful_rate_per_s();
+  }
+
+  [[nodiscard]] std::optional<double> lowest_failure_above(double rate_per_s) const {
+    std::optional<double> lowest;
+    for (const double failed : failed_rates_) {
+      if (failed > rate_per_s) lowest = std::min(failed, lowest.value_or(failed));
+    }
+    return lowest;
+  }
+
+  RateEvidence attempt(RateTrial::Kind kind, double rate_per_s) {
+    const RateEvidence evidence = run_({kind, rate_per_s});
+    estimate_.add(evidence);
+    if (!evidence.passed && kind != RateTrial::Kind::futile) failed_rates_.push_back(rate_per_s);
+    if (evidence.passed && kind != RateTrial::Kind::probe) valid_per_s_ = rate_per_s;
+    return evidence;
+  }
+
+  void probe() {
+    const double highest_per_s = highest_probe_share * setup_.capacity_per_s;
+    double rate_per_s = first_rate_per_s();
+    double spent_s = 0;
+    for (int probes = 1; probes <= most_probes; ++probes) {
+      const RateEvidence evidence = attempt(RateTrial::Kind::probe, rate_per_s);
+      spent_s += probe_duration_s(setup_.duration_s, rate_per_s);
+      // A handful of requests seems to build a backlog by chance, so there it is enough to be on time.
+      if (is_too_slow_at_any_rate() && evidence.headroom >= 1) {
+        highest_probe_passed_ = rate_per_s;
+        return;
+      }
+      if (evidence.passed) highest_probe_passed_ = std::max(highest_probe_passed_, rate_per_s);
+      if (highest_probe_passed_ == 0) {
+        if (evidence.all_late) return;
+        // Ever longer strides, so that the probes reach a limit far below the capacity.
+        rate_per_s = std::min(estimate_.median_per_s(), rate_per_s * std::pow(0.85, probes - 1));
+        continue;
+      }
+      const bool bracketed = !failed_rates_.empty();
+      const bool known_well = estimate_.spread() < probe_bias / 4 || spent_s >= setup_.duration_s;
+      const bool too_slow = estimate_.quantile_per_s(0.9) < lowest_useful_rate_per_s();
+      if ((bracketed && known_well) || too_slow || highest_probe_passed_ == highest_per_s) return;
+      rate_per_s = std::min(estimate_.median_per_s(), highest_per_s);
+    }
+  }
+
+  void confirm() {
+    estimate_ = {setup_.capacity_per_s, estimate_.median_per_s(), std::hypot(estimate_.spread(), probe_bias)};
+    double rate_per_s = highest_probe_share * setup_.capacity_per_s;
+    for (const Retreat& retreat : retreats) {
+      rate_per_s = valid_per_s_ ? std::max(estimate_.quantile_per_s(retreats[0].chance_to_fail),
+                                           *valid_per_s_ * (1 + resolution / 2))
+                                : std::min(estimate_.quantile_per_s(retreat.chance_to_fail),
+                                           retreat.most_share * rate_per_s);
+      rate_per_s = std::max(rate_per_s, lowest_useful_rate_per_s());
+      const RateEvidence evidence = attempt(RateTrial::Kind::full, rate_per_s);
+      if (evidence.wrong_answers) {
+        valid_per_s_.reset();
+        return;
+      }
+      if (valid_per_s_ ? is_settled(evidence.requests) : rate_per_s == lowest_useful_rate_per_s()) return;
+    }
+  }
+
+  [[nodiscard]] bool is_settled(std::int64_t requests) const {
+    const double near_enough = std::max(resolution, chance_spread(requests) / 2);
+    return lowest_failure_above(*valid_per_s_) && *valid_per_s_ * (1 + near_enough) >= estimate_.median_per_s();
+  }
+
+  SearchSetup setup_;
+  const std::function<RateEvidence(const RateTrial&)>& run_;
+  LimitEstimate estimate_;
+  double highest_probe_passed_ = 0;
+  std::optional<double> valid_per_s_;  ///< the highest of a full run
+  std::vector<double> failed_rates_;
+};
 
 }  // namespace
 
-void search_rate(double capacity_per_s, const RateTrials& trials) {
-  double passed = 0;
-  double failed = capacity_per_s;
-  double rate = first_share * capacity_per_s;
-  for (int probe = 0; probe < most_probes && failed - passed > resolution * failed; ++probe) {
-    const ProbeOutcome outcome = trials.probe(rate);
-    (outcome == ProbeOutcome::passed ? passed : failed) = rate;
-    if (outcome == ProbeOutcome::hopeless && passed == 0) break;
-    rate = (passed + failed) / 2;
-  }
-  if (passed == 0) {
-    // A full run all the same, so that the result shows what went wrong.
-    trials.confirm(failed / 2, false);
-    return;
-  }
-  for (const double share : confirming_shares) {
-    if (trials.confirm(share * passed, true)) return;
-  }
+records::RateBracket search_rate(const SearchSetup& setup,
+                                 const std::function<RateEvidence(const RateTrial&)>& run) {
+  return Search(setup, run).find();
 }
 
 double probe_duration_s(double duration_s, double rate_per_s) {

@@ -1,29 +1,40 @@
-// The search for the highest valid Server rate: short probes, then a confirming run.
+// The search for the Server rate that is valid half the time: short probes, then full runs.
 #pragma once
 
 #include <cstdint>
 #include <functional>
 
+#include "load/limit_estimate.hpp"
+#include "records/result.hpp"
+
 namespace hpinfer::load {
 
 inline constexpr int most_probes = 8;
-inline constexpr int most_retries = 3;
+inline constexpr int most_full_runs = 4;
+/// Of the capacity, for the first probe.
+inline constexpr double first_probe_share = 0.8;
 
-enum class ProbeOutcome : std::uint8_t {
-  passed,
-  failed,
-  hopeless,  ///< even its fastest request was late, so no lower rate can pass
+/// One run that the search asks for.
+struct RateTrial {
+  enum class Kind : std::uint8_t {
+    probe,
+    full,      ///< stretched, if it needs that to be valid
+    futile,  ///< a full run that cannot be valid, so that the result shows why
+  };
+  Kind kind = Kind::probe;
+  double rate_per_s = 0;
 };
 
-struct RateTrials {
-  std::function<ProbeOutcome(double rate_per_s)> probe;
-  /// A full run; true if it is valid, or is invalid for a cause that a lower rate would not cure.
-  /// It is not `promising` if no probe passed.
-  std::function<bool(double rate_per_s, bool promising)> confirm;
+struct SearchSetup {
+  double capacity_per_s = 0;  ///< from a short Offline run; the limit may be above it
+  double duration_s = 0;
+  std::int64_t min_requests = 0;
 };
 
-/// Bisects below `capacity_per_s`. The last `confirm` that it calls is the test's result.
-void search_rate(double capacity_per_s, const RateTrials& trials);
+/// Calls `run` for each trial. The test's result is the full run at the bracket's valid rate or, if there
+/// is none, the last one.
+records::RateBracket search_rate(const SearchSetup& setup,
+                                 const std::function<RateEvidence(const RateTrial&)>& run);
 
 /// The length of a probe for a test of `duration_s`; at most that.
 double probe_duration_s(double duration_s, double rate_per_s);

@@ -267,7 +267,7 @@ struct TestResult {
   std::optional<EndpointFigures> endpoint;
   std::optional<Accuracy> accuracy;
   std::optional<RateBracket> bracket;
-  std::optional<double> duration_needed_s;  ///< Server: set where too few requests were the only obstacle
+  std::optional<double> duration_needed_s;  ///< where early stopping lacked requests
   std::vector<RouteTrial> route_trials;
 };
 

@@ -83,7 +83,30 @@ std::string search_table(const JobResult& result) {
     }
   }
   table.drop_if_empty({"TTFT p99", "TPOT p99"});
-  return table.text("Search for the highest valid rate");
+  return table.text("Search for the rate that is valid half the time");
+}
+
+std::string bracket_table(const JobResult& result) {
+  Table table({"<Test", "Valid at/s", "Failed at/s", "Gap"});
+  for (const auto& test : result.tests) {
+    if (!test.bracket) continue;
+    const auto& [valid, invalid] = *test.bracket;
+    table.add({label_of(test), figure(valid), figure(invalid),
+               valid && invalid ? percent(*invalid / *valid - 1) : "-"});
+  }
+  return table.text("The search's bracket: its best valid run, and the next rate that failed");
+}
+
+std::string routes_table(const JobResult& result) {
+  Table table({"<Test", "<Route", "Samples/s", "Seconds", "<Outcome"});
+  for (const auto& test : result.tests) {
+    if (test.repeat_index > 0) continue;
+    for (const auto& trial : test.route_trials) {
+      table.add({count(test.test_index + 1), trial.route, figure(trial.samples_per_s), figure(trial.duration_s),
+                 trial.route == test.transport_route ? "chosen" : ""});
+    }
+  }
+  return table.text("Transport auto: a short trial of each route under the model's own load");
 }
 
 std::string energy_table(const JobResult& result) {
@@ -145,7 +168,7 @@ std::string results_table(const JobResult& result) {
 
 std::string detail_tables(const JobResult& result) {
   return stages_table(result) + traffic_table(result) + server_table(result) + streams_table(result) +
-         search_table(result) + energy_table(result) + repeats_table(result);
+         search_table(result) + bracket_table(result) + routes_table(result) + energy_table(result) + repeats_table(result);
 }
 
 }  // namespace hpinfer::results

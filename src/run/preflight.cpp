@@ -7,7 +7,6 @@
 #include <map>
 #include <tuple>
 
-#include "load/early_stopping.hpp"
 #include "load/scenario.hpp"
 #include "models/graph.hpp"
 #include "models/text_requests.hpp"
@@ -15,6 +14,7 @@
 #include "run/endpoint_preflight.hpp"
 #include "run/input_preflight.hpp"
 #include "run/model_split.hpp"
+#include "run/request_shortage.hpp"
 #include "run/transports.hpp"
 #include "serving/limits.hpp"
 
@@ -140,14 +140,6 @@ class Preflight {
     if (!settings.latency_bound_ms) settings.latency_bound_ms = own->latency_ms;
     if (!settings.ttft_bound_ms) settings.ttft_bound_ms = own->ttft_ms;
     if (!settings.tpot_bound_ms) settings.tpot_bound_ms = own->tpot_ms;
-
-    const std::int64_t required = load::requests_required(0.99, 0);
-    if (settings.rate_per_s && settings.min_requests < required &&
-        *settings.rate_per_s * settings.duration_s < static_cast<double>(required)) {
-      ready_.notes.push_back(
-          fmt::format("{:g} requests/s for {:g} s is fewer than the {} that early stopping needs.",
-                      *settings.rate_per_s, settings.duration_s, required));
-    }
   }
 
   [[nodiscard]] std::size_t host_free_bytes() const {
@@ -298,6 +290,7 @@ std::vector<ReadyTest> preflight(Team& team, Hardware& hardware, const plan::Pla
     test.largest_batch = static_cast<int>(team.world().min(test.largest_batch));
     test.decoder_limits.pages = static_cast<int>(team.world().min(test.decoder_limits.pages));
     if (test.endpoint) check_ranks_agree(team, test);
+    if (const auto note = foresee_request_shortage(test.settings, team.world().size())) test.notes.push_back(*note);
   }
   if (!planning_only) check_images(team, tests);
   return tests;

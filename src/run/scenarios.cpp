@@ -151,13 +151,13 @@ class ScenarioRun {
       result_.endpoint->concurrency_tuned = !settings_.concurrency;
       result_.settings.concurrency = concurrency_;
     }
-    records::EndpointFigures earlier;
-    for (const auto& errors : std::span(errors_).first(errors_.size() - 1))
-      earlier.errors.insert(earlier.errors.end(), errors.begin(), errors.end());
-    if (earlier.errors.empty()) return;
+    errors_[kept_run_].clear();
+    records::EndpointFigures others;
+    for (const auto& errors : errors_) others.errors.insert(others.errors.end(), errors.begin(), errors.end());
+    if (others.errors.empty()) return;
     result_.notes.push_back(
-        fmt::format("Requests failed before the timed run, in warming up, tuning or the search: {}.",
-                    verdict::error_counts(earlier)));
+        fmt::format("Requests failed outside the timed run, in warming up, tuning or the search: {}.",
+                    verdict::error_counts(others)));
   }
 
   double known_offline_rate(const std::vector<TestResult>& earlier) {
@@ -175,17 +175,26 @@ class ScenarioRun {
     return rate > 0 ? rate : offline_rate(capacity_run_s(settings_), "capacity");
   }
 
-  void full_run(double rate_per_s, std::int64_t min_requests) {
-    result_ = measure({.scenario = settings_.scenario,
-                       .duration_s = settings_.duration_s,
-                       .min_requests = min_requests,
-                       .rate_per_s = rate_per_s,
-                       .counts = true,
-                       .each_once = settings_.for_accuracy()},
-                      "measuring");
-    if (!settings_.for_accuracy()) result_.settings.min_requests = min_requests;
-    if (team_.leads()) verdict::judge(result_, hosts_);
+  TestResult judged_run(double rate_per_s, std::int64_t min_requests) {
+    TestResult run = measure({.scenario = settings_.scenario,
+                              .duration_s = settings_.duration_s,
+                              .min_requests = min_requests,
+                              .rate_per_s = rate_per_s,
+                              .counts = true,
+                              .each_once = settings_.for_accuracy()},
+                             "measuring");
+    if (!settings_.for_accuracy()) run.settings.min_requests = min_requests;
+    if (team_.leads()) verdict::judge(run, hosts_);
+    return run;
   }
+
+  /// Makes the latest run the result.
+  void keep(TestResult run) {
+    result_ = std::move(run);
+    if (result_.endpoint) kept_run_ = errors_.size() - 1;
+  }
+
+  void full_run(double rate_per_s, std::int64_t min_requests) { keep(judged_run(rate_per_s, min_requests)); }
 
   [[nodiscard]] std::int64_t stretched_requests(double rate_per_s) const {
     return std::max(settings_.min_requests, load::stretched_requests(settings_.duration_s, rate_per_s));
@@ -204,37 +213,59 @@ class ScenarioRun {
     const records::TokenFigures tokens = run.tokens.value_or(records::TokenFigures{});
     const records::SearchStep& step = steps_.emplace_back(
         records::SearchStep{confirming, *run.rate_offered_per_s, run.duration_s, run.requests,
-                            p99(run.latency), passed, p99(tokens.ttft), p99(tokens.tpot)});
+                            p99(run.latency), passed, p99(tokens.ttft), p99(tokens.tpot), run.over_bound});
     progress_.say(fmt::format("    {} {:.1f} requests/s: {}", confirming ? "full run at" : "probe at",
                               step.rate_per_s, passed ? "passed" : "failed"));
   }
 
-  load::ProbeOutcome probe(double rate_per_s) {
+  load::RateEvidence probe(double rate_per_s) {
     const TestResult run = measure({.scenario = Scenario::server,
                                     .duration_s = load::probe_duration_s(settings_.duration_s, rate_per_s),
                                     .rate_per_s = rate_per_s,
                                     .probe = true},
                                    "probing");
-    return decided([&] {
-      const auto scheduled = static_cast<std::int64_t>(rate_per_s * settings_.duration_s);
-      const bool passed = verdict::probe_passes(run, std::max(scheduled, stretched_requests(rate_per_s)));
-      note_step(run, false, passed);
-      if (passed) return load::ProbeOutcome::passed;
-      const bool all_late = (run.requests > 0 || run.endpoint) && run.over_bound == run.requests;
-      return all_late ? load::ProbeOutcome::hopeless : load::ProbeOutcome::failed;
-    });
+    if (!team_.leads()) return {};
+    const auto scheduled = static_cast<std::int64_t>(rate_per_s * settings_.duration_s);
+    const load::RateEvidence evidence =
+        verdict::probe_evidence(run, std::max(scheduled, stretched_requests(rate_per_s)));
+    note_step(run, false, evidence.passed);
+    return evidence;
   }
 
+  /// A valid run stays the result until a faster one is valid, or an answer is wrong.
+  load::RateEvidence confirm(double rate_per_s, std::int64_t min_requests) {
+    TestResult run = judged_run(rate_per_s, min_requests);
+    if (!team_.leads()) return {};
+    note_step(run, true, run.valid);
+    load::RateEvidence evidence = verdict::full_run_evidence(run);
+    evidence.wrong_answers = !wrong_earlier_.empty();
+    if (run.valid || !result_.valid || evidence.wrong_answers) keep(std::move(run));
+    return evidence;
+  }
+
+  load::RateEvidence run_trial(const load::RateTrial& trial) {
+    using Kind = load::RateTrial::Kind;
+    if (trial.kind == Kind::probe) return probe(trial.rate_per_s);
+    return confirm(trial.rate_per_s,
+                   trial.kind == Kind::full ? stretched_requests(trial.rate_per_s) : settings_.min_requests);
+  }
+
+  /// Rank 0 searches, and tells the others what to run.
   void search() {
-    const auto confirm = [&](double rate_per_s, bool promising) {
-      full_run(rate_per_s, promising ? stretched_requests(rate_per_s) : settings_.min_requests);
-      return decided([&] {
-        note_step(result_, true, result_.valid);
-        return result_.valid || !wrong_earlier_.empty();
-      });
+    const load::SearchSetup setup{offline_rate(capacity_run_s(settings_), "capacity"), settings_.duration_s,
+                                  settings_.min_requests};
+    const auto announce = [&](std::optional<load::RateTrial> trial) {
+      broadcast(team_.world(), trial);
+      return trial;
     };
-    load::search_rate(offline_rate(capacity_run_s(settings_), "capacity"),
-                      {.probe = [&](double rate_per_s) { return probe(rate_per_s); }, .confirm = confirm});
+    if (!team_.leads()) {
+      while (const auto trial = announce({})) run_trial(*trial);
+      return;
+    }
+    const records::RateBracket bracket =
+        load::search_rate(setup, [&](const load::RateTrial& trial) { return run_trial(*announce(trial)); });
+    announce({});
+    result_.bracket = bracket;
   }
 
   Team& team_;
@@ -248,6 +279,7 @@ class ScenarioRun {
   std::vector<std::string> hosts_;
   std::vector<std::string> wrong_earlier_;
   std::vector<std::vector<records::ErrorRow>> errors_;  ///< outside servers: by run
+  std::size_t kept_run_ = 0;  ///< the result's place among them
   std::vector<records::SearchStep> steps_;
   TestResult result_;
 };
@@ -282,7 +314,7 @@ TimeRange expected_time(const TestSettings& settings) {
   const double first_s = start_s + capacity_run_s(settings);
   return {first_s + load::probe_duration_s(duration_s, std::numeric_limits<double>::max()) + duration_s,
           first_s + load::most_probes * load::probe_duration_s(duration_s, 0) +
-              (load::most_retries + 1) * stretched_s};
+              load::most_full_runs * stretched_s};
 }
 
 TimeRange expected_time(std::span<const ReadyTest> tests) {

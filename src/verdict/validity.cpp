@@ -4,9 +4,9 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <cmath>
 #include <functional>
 #include <optional>
+#include <ranges>
 
 #include "load/early_stopping.hpp"
 #include "load/scenario.hpp"
@@ -75,11 +75,20 @@ Finding often_late(const RankRow& row) {
   return fmt::format("was late on {} of its {} requests (limit 5%)", row.served_late, row.served);
 }
 
-std::string duration_advice(const TestResult& test) {
-  if (test.requests == 0) return "run for longer";
-  const double per_request_s = test.duration_s / static_cast<double>(test.requests);
-  return fmt::format("at this rate, use a duration of {:.0f} s or more",
-                     std::ceil(1.15 * per_request_s * static_cast<double>(*test.requests_required)));
+/// Adds the reason, with the duration that would cure it.
+void object_to_few_requests(TestResult& test, const std::string& shortfall) {
+  if (test.requests == 0) {
+    test.reasons.push_back(shortfall + ": run for longer");
+    return;
+  }
+  // A rate that hpinfer picks will differ next time, so it gets the room to have a request late.
+  const bool rate_picked = test.settings.scenario == Scenario::server && !test.settings.rate_per_s;
+  const double duration_s = load::duration_for_s(
+      std::max(*test.requests_required, rate_picked ? load::requests_required(0.99, 1) : 0),
+      test.rate_offered_per_s.value_or(static_cast<double>(test.requests) / test.duration_s));
+  test.duration_needed_s = duration_s;
+  test.reasons.push_back(fmt::format("{0}: at this rate, use a duration of {1:.0f} s or more (--duration {1:.0f})",
+                                     shortfall, duration_s));
 }
 
 /// One of a Server test's bounds, each of which must hold by itself.
@@ -88,19 +97,20 @@ struct BoundedFigure {
   double bound_ms;
   std::int64_t late;
   std::optional<records::LatencySummary> summary;
+  std::span<const records::HistogramBin> bins;
 };
 
 std::vector<BoundedFigure> bounded_figures(const TestResult& test) {
   const records::TestSettings& settings = test.settings;
-  if (!test.tokens) return {{"latency", *settings.latency_bound_ms, *test.over_bound, test.latency}};
+  if (!test.tokens) return {{"latency", *settings.latency_bound_ms, *test.over_bound, test.latency, test.histogram}};
   const records::TokenFigures& tokens = *test.tokens;
   std::vector<BoundedFigure> figures;
   if (settings.ttft_bound_ms)
-    figures.push_back({"TTFT", *settings.ttft_bound_ms, *tokens.ttft_over_bound, tokens.ttft});
+    figures.push_back({"TTFT", *settings.ttft_bound_ms, *tokens.ttft_over_bound, tokens.ttft, test.ttft_histogram});
   if (settings.tpot_bound_ms)
-    figures.push_back({"TPOT", *settings.tpot_bound_ms, *tokens.tpot_over_bound, tokens.tpot});
+    figures.push_back({"TPOT", *settings.tpot_bound_ms, *tokens.tpot_over_bound, tokens.tpot, test.tpot_histogram});
   if (settings.latency_bound_ms) {
-    figures.push_back({"latency", *settings.latency_bound_ms, *tokens.latency_over_bound, test.latency});
+    figures.push_back({"latency", *settings.latency_bound_ms, *tokens.latency_over_bound, test.latency, test.histogram});
   }
   return figures;
 }
@@ -119,9 +129,9 @@ void judge_server(TestResult& test, std::span<const std::string> hosts) {
                                        figure.summary->p99_ms, figure.bound_ms));
   }
   if (test.reasons.size() == earlier_reasons && test.requests < *test.requests_required) {
-    test.reasons.push_back(
-        fmt::format("early stopping needs {} requests with {} over the bound, and there were {}: {}",
-                    *test.requests_required, most_late(test), test.requests, duration_advice(test)));
+    object_to_few_requests(
+        test, fmt::format("early stopping needs {} requests with {} over the bound, and there were {}",
+                          *test.requests_required, most_late(test), test.requests));
   }
   add_rank_findings(test.reasons, test, hosts, often_late);
   if (test.overloaded) {
@@ -133,12 +143,51 @@ void judge_server(TestResult& test, std::span<const std::string> hosts) {
   }
 }
 
+/// The latency that `late_share` of the requests exceeded.
+double tail_ms(std::span<const records::HistogramBin> bins, double late_share) {
+  double count = 0;
+  for (const records::HistogramBin& bin : bins) count += static_cast<double>(bin.count);
+  double above = 0;
+  for (const records::HistogramBin& bin : bins | std::views::reverse) {
+    above += static_cast<double>(bin.count);
+    if (above > late_share * count) return bin.upper_ms;
+  }
+  return 0;
+}
+
+double allowed_late_share(std::int64_t requests) {
+  return static_cast<double>(load::late_allowed(0.99, requests).value_or(0)) /
+         static_cast<double>(std::max<std::int64_t>(requests, 1));
+}
+
+/// Over a short time, chance alone moves latency by more than a full run may.
+double growth_by_chance(const TestResult& probe) {
+  const double share = 0.25e-3 * load::Bounds::of(probe.settings).first_answer_ms() / probe.duration_s;
+  return std::clamp(share, backlog_growth, 0.05);
+}
+
+load::RateEvidence evidence_of(const TestResult& run, bool passed, double late_share, double most_growth) {
+  load::RateEvidence evidence{
+      .rate_per_s = *run.rate_offered_per_s,
+      .passed = passed,
+      .requests = run.requests,
+      .backlog_growth = run.latency_growth >= most_growth ? *run.latency_growth : 0,
+      .all_late = (run.requests > 0 || run.endpoint) && run.over_bound == run.requests};
+  for (const BoundedFigure& figure : bounded_figures(run)) {
+    const double latency_ms = tail_ms(figure.bins, late_share);
+    if (latency_ms <= 0) continue;
+    const double headroom = figure.bound_ms / latency_ms;
+    evidence.headroom = std::min(headroom, evidence.headroom.value_or(headroom));
+  }
+  return evidence;
+}
+
 void judge_stream(TestResult& test) {
   // The estimate drops all but one of the late requests allowed, so one must be allowed.
   test.requests_required = load::requests_required(load::judged_percentile(test.settings.scenario), 1);
   if (test.requests < *test.requests_required) {
-    test.reasons.push_back(fmt::format("early stopping needs {} requests, and there were {}: {}",
-                                       *test.requests_required, test.requests, duration_advice(test)));
+    object_to_few_requests(test, fmt::format("early stopping needs {} requests, and there were {}",
+                                             *test.requests_required, test.requests));
   }
 }
 
@@ -157,6 +206,7 @@ std::vector<std::string> wrong_answers(const TestResult& test, std::span<const s
 
 void judge(TestResult& test, std::span<const std::string> hosts) {
   test.reasons = wrong_answers(test, hosts);
+  test.duration_needed_s.reset();
   add_rank_findings(test.reasons, test, hosts, [&](const RankRow& row) { return unchecked(row, test); });
   if (test.endpoint) std::ranges::copy(server_troubles(test), std::back_inserter(test.reasons));
   if (test.accuracy && !is_complete(*test.accuracy)) {
@@ -175,10 +225,16 @@ bool probe_passes(const TestResult& probe, std::int64_t full_requests) {
   const auto allowed = static_cast<double>(load::late_allowed(0.99, full_requests).value_or(0));
   const bool on_time = static_cast<double>(most_late(probe)) * static_cast<double>(full_requests) <=
                        allowed * static_cast<double>(probe.requests);
-  // Over a short time, chance alone moves latency by more than a full run may.
-  const double by_chance =
-      std::min(0.25e-3 * load::Bounds::of(probe.settings).first_answer_ms() / probe.duration_s, 0.05);
-  return on_time && probe.latency_growth.value_or(0) < std::max(backlog_growth, by_chance);
+  return on_time && probe.latency_growth.value_or(0) < growth_by_chance(probe);
+}
+
+load::RateEvidence probe_evidence(const TestResult& probe, std::int64_t full_requests) {
+  return evidence_of(probe, probe_passes(probe, full_requests), allowed_late_share(full_requests),
+                     growth_by_chance(probe));
+}
+
+load::RateEvidence full_run_evidence(const TestResult& run) {
+  return evidence_of(run, run.valid, allowed_late_share(run.requests), backlog_growth);
 }
 
 std::string_view limiting_part(const TestResult& test, bool searched) {

@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "load/limit_estimate.hpp"
 #include "records/result.hpp"
 
 namespace hpinfer::verdict {
@@ -21,11 +22,15 @@ std::vector<std::string> wrong_answers(const records::TestResult& test, std::spa
 
 bool answered_wrongly(const records::RankRow& row, const records::TestResult& test);
 
-/// Sets `valid`, `reasons` and `requests_required` from the figures.
+/// Sets `valid`, `reasons`, `requests_required` and `duration_needed_s` from the figures.
 void judge(records::TestResult& test, std::span<const std::string> hosts);
 
 /// Whether a short probe promises that a full run of `full_requests` at its rate will be valid.
 bool probe_passes(const records::TestResult& probe, std::int64_t full_requests);
+
+/// What a probe, and a full run that has been judged, tell the search.
+load::RateEvidence probe_evidence(const records::TestResult& probe, std::int64_t full_requests);
+load::RateEvidence full_run_evidence(const records::TestResult& run);
 
 /// "device", "network", "host" or "offered load". `searched`: the rate is the highest that was found.
 std::string_view limiting_part(const records::TestResult& test, bool searched);

@@ -112,51 +112,60 @@ TEST(Arrivals, FollowTheSeed) {
   EXPECT_NE(Arrivals(1, 7, 0, 0).next_ns(), Arrivals(1, 7, 1, 0).next_ns());
 }
 
+/// It has sharp limits, and says nothing of how near a run came to them.
 struct SimulatedSystem {
   double probes_pass_below;
   double full_runs_pass_below;
-  ProbeOutcome failure = ProbeOutcome::failed;
+  RateEvidence failure;
   int probes = 0;
   std::vector<double> full_runs;
 
-  void search() {
-    search_rate(1000, {.probe =
-                           [&](double rate) {
-                             ++probes;
-                             return rate < probes_pass_below ? ProbeOutcome::passed : failure;
-                           },
-                       .confirm =
-                           [&](double rate, bool /*promising*/) {
-                             return full_runs.emplace_back(rate) < full_runs_pass_below;
-                           }});
+  records::RateBracket search() {
+    return search_rate({.capacity_per_s = 1000, .duration_s = 600}, [&](const RateTrial& trial) {
+      const bool is_probe = trial.kind == RateTrial::Kind::probe;
+      if (is_probe) {
+        ++probes;
+      } else {
+        full_runs.push_back(trial.rate_per_s);
+      }
+      const bool passed = trial.rate_per_s < (is_probe ? probes_pass_below : full_runs_pass_below);
+      RateEvidence evidence = passed ? RateEvidence{.passed = true} : failure;
+      evidence.rate_per_s = trial.rate_per_s;
+      evidence.requests = 100'000;
+      return evidence;
+    });
   }
 };
 
-TEST(RateSearch, ComesCloseBelowTheLimit) {
-  for (const double limit : {200.0, 431.0, 799.0, 801.0, 990.0}) {
+TEST(RateSearch, BracketsASharpLimit) {
+  for (const double limit : {200.0, 431.0, 799.0, 801.0, 990.0, 1100.0}) {
     SimulatedSystem system{limit, limit};
-    system.search();
+    const records::RateBracket bracket = system.search();
     EXPECT_LE(system.probes, most_probes);
-    EXPECT_THAT(system.full_runs,
-                testing::ElementsAre(testing::AllOf(testing::Lt(limit), testing::Gt(0.96 * limit))));
+    EXPECT_THAT(bracket.valid_per_s, testing::Optional(testing::AllOf(testing::Lt(limit), testing::Gt(0.96 * limit))));
+    EXPECT_THAT(bracket.invalid_per_s, testing::Optional(testing::AllOf(testing::Ge(limit), testing::Lt(1.05 * limit))));
   }
 }
 
-TEST(RateSearch, BacksOffThreeTimesAtMost) {
-  SimulatedSystem optimistic{800, 700};
-  optimistic.search();
-  EXPECT_EQ(optimistic.full_runs.size(), 3);
-  EXPECT_LT(optimistic.full_runs.back(), 700);
+TEST(RateSearch, BacksOffFromOptimisticProbesThreeTimesAtMost) {
+  SimulatedSystem optimistic{800, 650};
+  EXPECT_THAT(optimistic.search().valid_per_s, testing::Optional(testing::Lt(650)));
 
   SimulatedSystem never{800, 0};
-  never.search();
+  EXPECT_FALSE(never.search().valid_per_s);
   EXPECT_EQ(never.full_runs.size(), 4);
 }
 
 TEST(RateSearch, GivesUpOnABoundThatNoRequestMeets) {
-  SimulatedSystem system{0, 0, ProbeOutcome::hopeless};
+  SimulatedSystem system{0, 0, {.all_late = true}};
   system.search();
   EXPECT_EQ(system.probes, 1);
+  EXPECT_EQ(system.full_runs.size(), 1);
+}
+
+TEST(RateSearch, EndsAtAWrongAnswer) {
+  SimulatedSystem system{800, 0, {.wrong_answers = true}};
+  EXPECT_FALSE(system.search().valid_per_s);
   EXPECT_EQ(system.full_runs.size(), 1);
 }
 

@@ -102,8 +102,8 @@ def test_the_search_starts_from_a_concurrency_that_the_server_takes(run, mock_se
     steps = job.test["search"]
     assert "concurrency 16: requests failed" in job.stderr
     assert 0 < steps[0]["rate_per_s"] <= 0.8 * 4 / 0.04
-    assert steps[-1]["confirming"] and steps[-1]["rate_per_s"] == job.test["rate_offered"]
-    assert any("before the timed run" in note and "http-429" in note for note in job.test["notes"])
+    assert job.test["rate_offered"] in [step["rate_per_s"] for step in steps if step["confirming"]]
+    assert any("outside the timed run" in note and "http-429" in note for note in job.test["notes"])
 
 
 def test_large_requests_reach_a_server_whole_by_its_host_name(run, mock_server):

@@ -60,8 +60,22 @@ def test_the_search_finds_the_rate_that_theory_allows(run):
     assert job.test["verdict"] == "VALID", job.stdout
     assert 0.3 < job.test["rate_offered"] / 400 < 0.75
     steps = job.test["search"]
-    assert any(not step["passed"] and step["rate_per_s"] > job.test["rate_offered"] for step in steps)
-    assert steps[-1]["confirming"]
+    bracket = job.test["bracket"]
+    assert bracket["valid_per_s"] == job.test["rate_offered"] < bracket["invalid_per_s"]
+    assert bracket["valid_per_s"] == max(s["rate_per_s"] for s in steps if s["confirming"] and s["passed"])
+    assert bracket["invalid_per_s"] in [step["rate_per_s"] for step in steps if not step["passed"]]
+    assert "bracket" in job.stdout
+
+
+def test_a_search_with_too_few_requests_stops_and_names_the_duration(run, hpinfer):
+    options = "--model delay --service-time 300 --scenario server --latency-bound 20000 --duration 2"
+    job = run(options)
+    assert job.status == 1
+    assert [step["confirming"] for step in job.test["search"]] == [False, True]
+    # 662 requests at 80% of 1 / 0.3 s take 248 s.
+    assert 248 < job.test["duration_needed_s"] < 400
+    assert f"--duration {job.test['duration_needed_s']:.0f}" in job.stdout
+    assert "--duration 286" in hpinfer(f"run {options} --dry-run").stdout
 
 
 def test_a_bound_below_the_service_time_ends_the_search_at_once(run):
