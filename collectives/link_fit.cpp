@@ -117,7 +117,7 @@ std::optional<LinkFit> fit_all_reduce(const Communicator& group, AllReduce& all_
       all_reduce.enqueue_traffic(*stream, zeros.data(), bytes / sizeof(float));
       stream->record(*marks[repeat]);
     }
-    group.wait_until([&] {
+    group.wait_for_transfer([&] {
       all_reduce.check();
       return marks[repeats]->reached();
     });
@@ -148,14 +148,14 @@ std::optional<LinkFit> fit_transport(const Communicator& cell, Transport& transp
       // In this order, for the reason that HostSum::exchange gives.
       transport.send((cell.rank() + 1) % cell.size(), out.bytes().first(bytes));
       transport.receive(before, in.bytes().first(bytes));
-      cell.wait_until([&] {
+      cell.wait_for_transfer([&] {
         transport.progress();
         return transport.received(before) > received;
       });
       const std::int64_t start_ns = std::exchange(last_ns, now_ns());
       time = static_cast<double>(last_ns - start_ns) * 1e-9;
     }
-    cell.wait_until([&] { return transport.settle(); });
+    cell.wait_for_transfer([&] { return transport.settle(); });
     return seconds;
   };
   return Fitter(cell, series).fit([](std::size_t bytes) { return static_cast<double>(bytes); });

@@ -30,7 +30,7 @@ bool pattern_survives_ring(const Communicator& group, Transport& transport, kern
   stream->synchronize();
   transport.send((group.rank() + 1) % group.size(), out.bytes());
   transport.receive(before, in.bytes());
-  group.wait_until([&] { return transport.settle(); });
+  group.wait_for_transfer([&] { return transport.settle(); });
   stream->copy(host.data(), in.data(), bytes);
   stream->synchronize();
   return host == pattern_of(before, bytes);

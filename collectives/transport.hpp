@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <cstdlib>
 #include <memory>
 #include <span>
 #include <string>
@@ -40,6 +41,13 @@ std::unique_ptr<Transport> make_mpi_transport(const Communicator& cell, Memory m
 /// Each rank needs a GPU, and NCCL refuses two ranks on one. Throws in a build without CUDA.
 std::unique_ptr<Transport> make_nccl_transport(const Communicator& cell, kernels::Device& device);
 
+/// The multiprocessors that the NCCL transport's kernels hold: one for each block.
+inline int nccl_transport_processors() {
+  // NCCL prefers the variable to what a program asks for.
+  const char* const setting = std::getenv("NCCL_MAX_CTAS");
+  const auto blocks = setting != nullptr ? static_cast<int>(std::strtol(setting, nullptr, 10)) : 0;
+  return blocks > 0 ? blocks : 4;
+}
 /// Empty in a build without CUDA.
 std::string nccl_version();
 

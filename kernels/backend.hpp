@@ -32,6 +32,11 @@ class Layer {
 /// The plan chosen for each op and shape. A backend follows the entries that it finds and adds the rest.
 using TuningTable = std::map<std::string, std::string>;
 
+/// An environment variable has a value that the backend does not know.
+struct BadSetting : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
 class Backend {
  public:
   virtual ~Backend() = default;
@@ -46,6 +51,10 @@ class Backend {
   /// One launch that does all of `steps` in order: a CUDA graph on a GPU. Each step has run once before.
   [[nodiscard]] virtual Launch combine(std::vector<Launch> steps, Stream& stream) = 0;
   [[nodiscard]] virtual TuningTable& tuning() = 0;
+  /// Ops that are prepared from now on run beside kernels that hold `count` of a GPU's multiprocessors.
+  virtual void leave_processors(int /*count*/) {}
+  /// Settings and library versions that may spoil this backend's figures, a sentence for each.
+  [[nodiscard]] virtual std::vector<std::string> warnings() const { return {}; }
 };
 
 /// Plain fp32 loops on the host: the yardstick. For 8 bits it rounds weights and tensors, and no more.

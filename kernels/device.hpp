@@ -34,6 +34,11 @@ struct OutOfMemory : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+/// A call of the device's runtime failed. Work that was queued earlier may be the cause.
+struct DeviceError : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
 /// Owns device or host memory, aligned to 256 bytes and zeroed. It must not outlive its device.
 class Buffer {
  public:

@@ -7,6 +7,7 @@ from .page import Page, html
 from .power.format import LogFormat
 from .power.join import energy, join_power_log
 from .power.log import PowerLog, read_power_log
+from .publishing import publish, published
 from .ranking import rank
 from .result import Result, read
 from .speedup import scaling
@@ -31,6 +32,8 @@ __all__ = [
     "export",
     "html",
     "join_power_log",
+    "publish",
+    "published",
     "rank",
     "read",
     "read_power_log",

@@ -15,10 +15,11 @@ from .files import Source, read_all, require_any
 from .formats import render, write_csv
 from .options import parser
 from .output import check_replaceable, replacing
-from .page import PLOT_FORMATS, html
+from .page import MOST_FILES, PLOT_FORMATS, html
 from .power.format import LogFormat
 from .power.join import energy, join_all, join_power_log, power_remarks
 from .power.log import PowerLog, read_power_log
+from .publishing import publish, published
 from .ranking import rank
 from .result import Result
 from .speedup import scaling
@@ -91,8 +92,9 @@ def _emit(report: Report, options: Namespace) -> bool:
 
 def _rank(options: Namespace) -> bool:
     sources, lost = _sources(options)
+    shipped = published() if options.published else []
     cores = min(os.cpu_count() or 1, _MOST_CORES)
-    return _emit(rank(sources, options.by, options.test, options.scope, cores), options) or lost
+    return _emit(rank([*sources, *shipped], options.by, options.test, options.scope, cores), options) or lost
 
 
 def _compare(options: Namespace) -> bool:
@@ -109,11 +111,22 @@ def _scaling(options: Namespace) -> bool:
     return _emit(scaling(options.files, options.project), options)
 
 
+def _published_peers(sources: Sequence[Source]) -> list[Result]:
+    """The fastest of those in the classes of these results, as many as the page has room for."""
+    own, _ = read_all(sources, MOST_FILES)
+    classes = {result.score_class for result in own if result.score}
+    peers = [peer for peer in read_all(published())[0] if not classes or peer.score_class in classes]
+    if not peers:
+        _say(["no published result is of the same class yet"])
+    peers.sort(key=lambda peer: -(peer.score.number("rserve_tflop_per_s") or 0))
+    return peers[: MOST_FILES - len(own)]
+
+
 def _html(options: Namespace) -> bool:
     if options.plot_format and not options.plots:
         raise InputError("--plot-format needs --plots FOLDER")
     sources, lost = _sources(options)
-    page = html(sources, options.test)
+    page = html([*sources, *_published_peers(sources)] if options.published else sources, options.test)
     _say(page.refused)
     page.save(options.output)
     print(f"Report in {printable(str(options.output))}", file=sys.stderr)
@@ -138,6 +151,12 @@ def _export(options: Namespace) -> bool:
     with _destination(options) as out:
         write_csv(out, keys, rows)
     return bool(refused) or lost
+
+
+def _publish(options: Namespace) -> bool:
+    publish(options.files[0], options.output)
+    print(f"Copy in {printable(str(options.output))}", file=sys.stderr)
+    return False
 
 
 def _tokenize(options: Namespace) -> bool:
@@ -167,6 +186,7 @@ _COMMANDS: dict[str, Callable[[Namespace], bool]] = {
     "html": _html,
     "energy": _energy,
     "export": _export,
+    "publish": _publish,
     "tokenize": _tokenize,
 }
 

@@ -9,7 +9,7 @@ from . import figures
 from .changes import system_changes
 from .errors import InputError
 from .estimate import Estimate, noise
-from .files import Source, load
+from .files import Source, load, require_one_origin
 from .probes import probe_figures
 from .result import Result, Test
 from .score import checked_score
@@ -205,6 +205,7 @@ def compare(before: Source, after: Source, threshold_percent: float = 5) -> Comp
     if not 0 <= threshold_percent < math.inf:
         raise InputError(f"the threshold is {threshold_percent:g}%; it must be a number from 0 up")
     old, new = load(before), load(after)
+    require_one_origin([old, new])
     pairs = _matched(old, new)
     rows = list(_rows("score", _score_figures(old, new, pairs), threshold_percent))
     for first, second in pairs:

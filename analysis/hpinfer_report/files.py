@@ -79,6 +79,14 @@ def read_all(
     return [own for own in attempts if isinstance(own, Result)], refused
 
 
+def require_one_origin(results: list[Result]) -> None:
+    """Simulated figures never stand beside measured ones."""
+    simulated = [result for result in results if result.simulation]
+    if 0 < len(simulated) < len(results):
+        first = simulated[0]
+        raise InputError(f"{first.file} is from {first.simulation}, so it cannot stand beside measurements")
+
+
 def require_any(usable: list[Outcome], refused: list[ResultError]) -> None:
     if not usable:
         raise InputError(*(map(str, refused) if refused else ["no result files were given"]))

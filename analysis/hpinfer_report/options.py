@@ -15,6 +15,8 @@ _EPILOG = """examples:
   hpinfer-report html result.h5 -o report.html
   hpinfer-report rank results/ --by energy
   hpinfer-report rank results/ --test resnet50,offline
+  hpinfer-report rank result.h5 --published
+  hpinfer-report publish result.h5 -o to-share.h5
   hpinfer-report compare before.h5 after.h5
   hpinfer-report energy result.h5 --power-log pdu.csv
   hpinfer-report tokenize prompts.txt --tokenizer google-bert/bert-base-uncased -o ids.jsonl
@@ -52,6 +54,10 @@ def _add_files(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("files", nargs="+", metavar="FILE", help="result files, or folders of them")
 
 
+def _add_published(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--published", action="store_true", help="add the results that come with hpinfer")
+
+
 def _add_table_output(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-o", "--output", type=Path, metavar="FILE", help="write here, not to the terminal")
     parser.add_argument("--format", choices=FORMATS, help="[by the suffix of -o, else text]")
@@ -75,7 +81,7 @@ def _add_power_log(parser: argparse.ArgumentParser, required: bool = False) -> N
 def parser() -> argparse.ArgumentParser:
     top = _Parser(
         prog="hpinfer-report",
-        description="Ranks, compares and draws the result files of hpinfer. It only reads them.",
+        description="Ranks, compares and draws the result files of hpinfer. It never changes them.",
         epilog=_EPILOG,
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
@@ -87,7 +93,8 @@ def parser() -> argparse.ArgumentParser:
         return commands.add_parser(name, help=purpose, description=f"{purpose[0].upper()}{purpose[1:]}.")
 
     rank = command("rank", "a list of systems, by their score or by one workload")
-    _add_files(rank)
+    rank.add_argument("files", nargs="*", metavar="FILE", help="result files, or folders of them")
+    _add_published(rank)
     rank.add_argument("--by", choices=ORDERS, default="performance", help="[performance]")
     rank.add_argument("--test", metavar="WORDS", help=f"rank on one workload: {_SELECTOR}")
     rank.add_argument("--scope", default="", help="of energy, such as gpu-board, node or site-log")
@@ -110,6 +117,7 @@ def parser() -> argparse.ArgumentParser:
 
     html = command("html", "one self-contained page with the verdict, plots and method")
     _add_files(html)
+    _add_published(html)
     html.add_argument("-o", "--output", type=Path, required=True, metavar="PAGE")
     html.add_argument("--test", metavar="WORDS", help=f"draw only some tests: {_SELECTOR}")
     html.add_argument("--plots", type=Path, metavar="FOLDER", help="also save each plot in this folder")
@@ -127,6 +135,10 @@ def parser() -> argparse.ArgumentParser:
     export.add_argument("--table", choices=TABLES, default="runs", metavar="NAME", help=tables)
     export.add_argument("-o", "--output", type=Path, metavar="FILE", help="write here, not to the terminal")
     _add_power_log(export)
+
+    publish = command("publish", "a small copy to share, without host names, paths or serial numbers")
+    publish.add_argument("files", nargs=1, metavar="FILE", help="a result file")
+    publish.add_argument("-o", "--output", type=Path, required=True, metavar="OUT.h5")
 
     add = command("tokenize", "text as JSON Lines of token ids, for hpinfer run --inputs").add_argument
     add("text", type=Path, metavar="FILE", help="a sample on each line: plain text, or JSON in a .jsonl file")

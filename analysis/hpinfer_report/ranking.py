@@ -26,7 +26,7 @@ _SYSTEM = (
     Column("device", "Device"),
     Column("interconnect", "Interconnect"),
 )
-_ORIGIN = tuple(map(Column, ("ruleset", "precision_bits", "energy_scope", "start_utc", "file")))
+_ORIGIN = tuple(map(Column, ("ruleset", "precision_bits", "energy_scope", "start_utc", "simulation", "file")))
 _PLACE = (Column("place", "Place"), Column("tie", "Tie"))
 _SPREAD = Column("spread_percent", "Spread", "±%")
 _REMARK = Column("remark", "Remark", style="remark")
@@ -53,6 +53,7 @@ def describe_system(result: Result) -> Row:
         else result.label("interconnect", "network") or None,
         "ruleset": result.ruleset,
         "start_utc": result.job.text("start_utc"),
+        "simulation": result.simulation or None,
         "file": str(result.file),
     }
 
@@ -108,6 +109,7 @@ def _score_entries(result: Result, score: Score, by: str) -> Iterator[tuple[str,
     reasons = "" if result.official else some(result.unofficial_reasons, 3, "; ") or "no reason is stored"
     row = describe_system(result) | {
         "official": result.official,
+        "class": result.score_class,
         "precision_bits": result.score.integer("precision_bits"),
         "rserve_tflop_per_s": value_of(score.rserve),
         "rlocal_tflop_per_s": value_of(score.rlocal),
@@ -144,9 +146,14 @@ def _score_columns(by: str) -> list[Column]:
         Column("rserve_per_gpu_tflop_per_s", "Rserve/GPU", "TFLOP/s"),
         Column("rlocal_per_gpu_tflop_per_s", "Rlocal/GPU", "TFLOP/s"),
         Column("official"),
+        Column("class"),
     ]
     columns.insert({"performance": 1, "rlocal": 2, "rgemm": 3, "energy": 4, "per-gpu": 6}[by], _SPREAD)
     return columns
+
+
+def _simulated(simulation: str) -> str:
+    return f"SIMULATED ({simulation}), no measurement: " if simulation else ""
 
 
 def _no_energy(scope: str) -> str:
@@ -160,15 +167,18 @@ def _by_score(scored: list[tuple[Result, Score | None]], by: str, scope: str, le
         entries = [(own, entry) for own, entry in entries if by != "energy" or scope in ("", own)]
         for own, entry in entries:
             bits = result.score.integer("precision_bits") or 0
-            lists[not result.official, -result.ruleset, bits != 16, bits, own].append(entry)
+            kind = (result.simulation, not result.official, result.score_class)
+            lists[kind, -result.ruleset, bits != 16, bits, own].append(entry)
         if not entries:
             reason = _no_energy(scope) + " in all three Server tests" if score else "it has no score"
             why = "" if score else some(result.unofficial_reasons, 2, "; ")
             left.append(describe_system(result) | {"remark": _remark(reason, why, result.shortfall)})
     order = {"performance": "Rserve", "per-gpu": "Rserve per GPU"}.get(by, by.capitalize())
     tables = []
-    for (unofficial, ruleset, _, bits, own), members in sorted(lists.items()):
-        title = f"{'Unofficial' if unofficial else 'Official'} results, {bits}-bit, ruleset {-ruleset}"
+    for ((simulation, unofficial, score_class), ruleset, _, bits, own), members in sorted(lists.items()):
+        title = _simulated(simulation) + f"{'Unofficial' if unofficial else 'Official'} results, "
+        title += "" if score_class == "full" else f"{score_class} class, "
+        title += f"{bits}-bit, ruleset {-ruleset}"
         title += f", by efficiency ({own})" if own else f", by {order}"
         tables.append(_table(title, _score_columns(by), members, own or scope, by))
     return tables
@@ -264,16 +274,18 @@ def _by_test(
     def enter(result: Result) -> None:
         entries = _best_entries(result, selector, by, scope)
         for key, entry in entries.items():
-            lists[key].append(entry)
+            lists[result.simulation, key].append(entry)
         if not entries:
             reason = _why_not_listed(result, selector, by, scope)
             left.append(describe_system(result) | {"remark": _remark(reason, result.shortfall)})
 
     each_usable(enter, results, report.refused)
     order = {"performance": "throughput", "per-gpu": "throughput per GPU", "latency": "p99 latency"}
-    for (workload, ruleset, own), members in sorted(lists.items()):
+    for (simulation, (workload, ruleset, own)), members in sorted(lists.items()):
         title = f"{workload}, ruleset {ruleset}, by {f'efficiency ({own})' if own else order[by]}"
-        report.tables.append(_table(title, _test_columns(by), members, own or scope, by))
+        report.tables.append(
+            _table(_simulated(simulation) + title, _test_columns(by), members, own or scope, by)
+        )
 
 
 def rank(

@@ -16,7 +16,16 @@ from .workload import Workload, workload_of
 
 NEWEST_FORMAT = 1
 SITE_SCOPE = "site-log"  # the scope of energy from a power log
-_PARTS_OF_A_RUN = ("latency", "stages", "tokens", "tokens/ttft", "tokens/tpot", "endpoint", "accuracy")
+_PARTS_OF_A_RUN = (
+    "latency",
+    "stages",
+    "tokens",
+    "tokens/ttft",
+    "tokens/tpot",
+    "endpoint",
+    "accuracy",
+    "bracket",
+)
 # Stored as 0 for outside servers, which do not tell.
 _OF_OWN_SERVING = (
     *("utilisation", "clock_uncertainty_ms", "prefill_s", "decode_s", "memory_bytes_per_s", "replicas"),
@@ -176,6 +185,15 @@ class Result:
         return bool(self.job.get("official"))
 
     @property
+    def simulation(self) -> str:
+        """What stood in for the hardware; empty in a measurement."""
+        return self.job.text("simulation")
+
+    @property
+    def score_class(self) -> str:
+        return self.score.text("class") or "full"
+
+    @property
     def size(self) -> str:
         gpus = f", {plural(self.gpus, 'GPU')}" if self.gpus else ""
         return f"{plural(self.ranks, 'rank')} on {plural(self.nodes, 'node')}{gpus}"
@@ -209,17 +227,19 @@ class Result:
         return (self.stored / "acceptance").record("verdict").text("verdict")
 
 
-def _search_gap(search: Columns) -> float:
+def _search_gap(search: Columns, bracket: Record) -> float:
     rates = search["rate_per_s"]
-    failed = rates[(search["passed"] == 0) & (rates > rates[-1])]
-    return float(failed.min() / rates[-1] - 1) if failed.size and rates[-1] > 0 else 0.0
+    # Files without a bracket end their search with the run that counts.
+    found = bracket.number("valid_per_s") or rates[-1]
+    failed = rates[(search["passed"] == 0) & (rates > found)]
+    return float(failed.min() / found - 1) if failed.size and found > 0 else 0.0
 
 
 def _read_run(stored: Stored, group: Group) -> Run:
     counts = ("test_index", "repeat_index", "samples", "duration_s", "samples_per_s", "tflop_per_s")
     values = group.record("valid", "weights", *counts)
     settings = (group / "settings").record()
-    ranks = (group / "ranks").table("served", "served_flops")
+    ranks = (group / "ranks" or group / "pooled_ranks").table("served", "served_flops")
     energy = (group / "energy").table("scope", "energy_j")
     search = (group / "search" if settings.text("scenario") == "server" else Group()).table(
         "rate_per_s", "passed"
@@ -239,7 +259,7 @@ def _read_run(stored: Stored, group: Group) -> Run:
         served_flops=float(ranks["served_flops"].sum()),
         energy_j=dict(zip(energy.texts("scope"), map(float, energy["energy_j"]), strict=True)),
         searched=len(search) > 0,
-        search_gap=_search_gap(search) if len(search) else 0.0,
+        search_gap=_search_gap(search, (group / "bracket").record()) if len(search) else 0.0,
     )
 
 
@@ -269,7 +289,7 @@ def read(file: str | os.PathLike[str]) -> Result:
     with opened(path) as root:
         job = root.record(
             *("format", "format_version", "ruleset_version", "complete", "official", "runs_planned"),
-            *("rank_count", "node_count", "start_utc", "end_utc"),
+            *("rank_count", "node_count", "start_utc", "end_utc", "simulation"),
         )
         _check_format(path, job)
         ranks = (root / "ranks").table("node", "device", "pci_bus_id")

@@ -12,12 +12,36 @@ from .result import SITE_SCOPE, Result, Test
 from .workload import PRECISION_BITS
 
 RULESET = 1
-OFFICIAL_DURATION_S = 600
-OFFICIAL_BOUNDS_MS = {
-    "resnet50": {"latency_bound_ms": 15},
-    "bert-large": {"latency_bound_ms": 130},
-    "llama3.1-8b": {"ttft_bound_ms": 2000, "tpot_bound_ms": 100},
+
+
+@dataclass(frozen=True)
+class _ClassRules:
+    duration_s: int
+    widest_bits: int
+    bounds_ms: dict[str, dict[str, int]]  # by model
+
+
+_CLASSES = {
+    "full": _ClassRules(
+        duration_s=600,
+        widest_bits=16,
+        bounds_ms={
+            "resnet50": {"latency_bound_ms": 15},
+            "bert-large": {"latency_bound_ms": 130},
+            "llama3.1-8b": {"ttft_bound_ms": 2000, "tpot_bound_ms": 100},
+        },
+    ),
+    "small": _ClassRules(
+        duration_s=20,
+        widest_bits=32,
+        bounds_ms={
+            "resnet50": {"latency_bound_ms": 3000},
+            "bert-mini": {"latency_bound_ms": 1000},
+            "llama-tiny": {"ttft_bound_ms": 2000, "tpot_bound_ms": 200},
+        },
+    ),
 }
+_MODELS = 3
 _ROLES = {"server": ("server", "spread"), "local": ("offline", "local")}
 _MULTI_STREAM_SAMPLES = 8
 
@@ -29,6 +53,12 @@ class Score:
     rgemm: Estimate | None
     efficiency: dict[str, Estimate]  # GFLOP/J by scope, the headline first
     mean_w: dict[str, float]  # of the Server tests, by scope
+
+
+def _rules_of(result: Result) -> _ClassRules:
+    if result.score_class not in _CLASSES:
+        raise ResultError(result.file, f"its class '{result.score_class}' needs a newer hpinfer-report")
+    return _CLASSES[result.score_class]
 
 
 def _agree(result: Result, name: str, stored: float | None, counted: float | None) -> None:
@@ -68,7 +98,7 @@ def _scored_tests(result: Result, role: str) -> dict[str, Test]:
         if index is None:
             continue
         test = by_index.get(index)
-        work = test.workload if test and test.valid and model in OFFICIAL_BOUNDS_MS else None
+        work = test.workload if test and test.valid and model in _rules_of(result).bounds_ms else None
         found = work and (work.model, work.scenario, work.placement, work.precision_bits)
         if test is None or found != (model, *_ROLES[role], wanted_bits):
             kind = f"{wanted_bits}-bit {model} {' '.join(_ROLES[role])}"
@@ -81,7 +111,7 @@ def _scored_tests(result: Result, role: str) -> dict[str, Test]:
 
 def _overall(tests: dict[str, Test], figure: Callable[[Test], Estimate | None]) -> Estimate | None:
     parts = [part for test in tests.values() if (part := figure(test))]
-    return geometric_mean(parts) if len(parts) == len(OFFICIAL_BOUNDS_MS) else None
+    return geometric_mean(parts) if len(parts) == _MODELS else None
 
 
 def gemm_tflop_per_s(result: Result, backend: str, precisions: list[str]) -> float | None:
@@ -91,14 +121,14 @@ def gemm_tflop_per_s(result: Result, backend: str, precisions: list[str]) -> flo
     return max(rates, default=0) or None
 
 
-def _why_unofficial(test: Test) -> str:
+def _why_unofficial(test: Test, rules: _ClassRules) -> str:
     settings, model = test.settings, test.workload.model
-    bounds = OFFICIAL_BOUNDS_MS[model] if test.workload.scenario == "server" else {}
+    bounds = rules.bounds_ms[model] if test.workload.scenario == "server" else {}
     # An Offline run may end a little early, with its last batch.
     lengths_s = [settings.number("duration_s") or 0, *(run.duration_s / 0.99 for run in test.runs)]
     faults = {
-        f"is shorter than {OFFICIAL_DURATION_S} s": min(lengths_s) < OFFICIAL_DURATION_S,
-        "is neither 16-bit nor 8-bit": test.workload.precision_bits not in (16, 8),
+        f"is shorter than {rules.duration_s} s": min(lengths_s) < rules.duration_s,
+        "is neither 16-bit nor 8-bit": not 0 < test.workload.precision_bits <= rules.widest_bits,
         "has other weights": any(run.weights != "synthetic" for run in test.runs),
         "has other inputs": bool(settings.text("inputs")),
         "has another seed": settings.integer("seed") != 1,
@@ -109,8 +139,8 @@ def _why_unofficial(test: Test) -> str:
 
 
 def _check_official(result: Result, tests: list[Test]) -> None:
-    faults = [fault for test in tests if (fault := _why_unofficial(test))]
-    if len(tests) < len(_ROLES) * len(OFFICIAL_BOUNDS_MS):
+    faults = [fault for test in tests if (fault := _why_unofficial(test, _rules_of(result)))]
+    if len(tests) < len(_ROLES) * _MODELS:
         faults.append("some of the six tests are missing")
     if faults:
         raise ResultError(result.file, f"it claims to be official, but {faults[0]}")
@@ -148,6 +178,8 @@ def _efficiency(server: dict[str, Test], scope: str) -> Estimate | None:
 def checked_score(result: Result) -> Score | None:
     """Raises `ResultError` if the file's figures disagree. Another ruleset's score is taken as stored."""
     check_runs(result)
+    if result.official and result.simulation:
+        raise ResultError(result.file, f"it claims to be official, but is from {result.simulation}")
     if result.ruleset != RULESET:
         return _as_stored(result) if result.score else None
     tests = {role: _scored_tests(result, role) for role in _ROLES}

@@ -2,7 +2,7 @@
 
 from . import figures
 from .errors import InputError
-from .files import Sources, each_usable, read_all, require_any
+from .files import Sources, each_usable, read_all, require_any, require_one_origin
 from .projection import project
 from .result import Result
 from .score import check_runs
@@ -124,6 +124,7 @@ def scaling(sources: Sources, project_to: list[int] | None = None) -> Report:
     readable, refused = read_all(sources)
     results = each_usable(_checked, readable, refused)
     require_any(results, refused)
+    require_one_origin(results)
     sweeps, notes = find_sweeps(results)
     if not sweeps:
         sizes = ", ".join(map(str, sorted({result.ranks for result in results})))

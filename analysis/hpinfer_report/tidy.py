@@ -11,7 +11,7 @@ from .workload import placement_of
 
 _OF_A_RUN = (
     *("ranks", "series", "traces", "histogram", "rank_histograms", "ttft_histogram", "tpot_histogram"),
-    *("search", "energy", "meters", "traffic", "servers", "errors", "predictions"),
+    *("search", "route_trials", "energy", "meters", "traffic", "servers", "errors", "predictions"),
 )
 _WITHIN = {"servers": "endpoint/", "errors": "endpoint/", "predictions": "accuracy/"}
 _OF_THE_JOB = {

@@ -61,7 +61,7 @@ void poll_until(const std::function<bool()>& ready) {
   }
 }
 
-Communicator::Communicator(MPI_Comm owned, std::function<void()> while_waiting)
+Communicator::Communicator(MPI_Comm owned, WaitActions while_waiting)
     : handle_(new MPI_Comm(owned), free_communicator), while_waiting_(std::move(while_waiting)) {
   call_mpi("MPI_Comm_rank", MPI_Comm_rank, owned, &rank_);
   call_mpi("MPI_Comm_size", MPI_Comm_size, owned, &size_);
@@ -70,13 +70,22 @@ Communicator::Communicator(MPI_Comm owned, std::function<void()> while_waiting)
 Communicator Communicator::world() {
   MPI_Comm copy = MPI_COMM_NULL;
   call_mpi("MPI_Comm_dup", MPI_Comm_dup, MPI_COMM_WORLD, &copy);
-  return {copy, [] {}};
+  return {copy, {}};
 }
 
 void Communicator::wait_until(const std::function<bool()>& ready) const {
   poll_until([&] {
     if (ready()) return true;
-    while_waiting_();
+    while_waiting_.always();
+    return false;
+  });
+}
+
+void Communicator::wait_for_transfer(const std::function<bool()>& arrived) const {
+  const std::int64_t start_ns = now_ns();
+  wait_until([&] {
+    if (arrived()) return true;
+    while_waiting_.for_transfer(static_cast<double>(now_ns() - start_ns) * 1e-9);
     return false;
   });
 }

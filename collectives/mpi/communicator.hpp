@@ -22,6 +22,11 @@ inline std::int64_t now_ns() {
 /// Yields between looks at first, and then naps.
 void poll_until(const std::function<bool()>& ready);
 
+struct WaitActions {
+  std::function<void()> always = [] {};
+  std::function<void(double waited_s)> for_transfer = [](double /*waited_s*/) {};
+};
+
 /// A group of ranks; copies share it. Its collectives sleep while they wait, where MPI's own would spin
 /// and take the core from a rank that still has work.
 class Communicator {
@@ -33,10 +38,12 @@ class Communicator {
   [[nodiscard]] int size() const { return size_; }
   [[nodiscard]] MPI_Comm handle() const { return *handle_; }
 
-  /// Runs again and again during every wait, also in the groups that are split from this one later.
+  /// These run again and again during every wait, also in the groups that are split from this one later.
   /// So only the main thread waits here; others use `poll_until`.
-  void while_waiting(std::function<void()> action) { while_waiting_ = std::move(action); }
+  void while_waiting(WaitActions actions) { while_waiting_ = std::move(actions); }
   void wait_until(const std::function<bool()>& ready) const;
+  /// For data that all ranks have set in motion. Their being alive is then no reason to wait for ever.
+  void wait_for_transfer(const std::function<bool()>& arrived) const;
   void wait(Request& request) const;
 
   /// The ranks with the same colour, in their present order.
@@ -60,13 +67,13 @@ class Communicator {
   [[nodiscard]] Request start_receive(std::span<std::byte> bytes, int peer, int tag) const;
 
  private:
-  Communicator(MPI_Comm owned, std::function<void()> while_waiting);
+  Communicator(MPI_Comm owned, WaitActions while_waiting);
   void reduce(void* values, std::size_t count, MPI_Datatype type, MPI_Op op) const;
 
   std::shared_ptr<MPI_Comm> handle_;
   int rank_ = 0;
   int size_ = 1;
-  std::function<void()> while_waiting_;
+  WaitActions while_waiting_;
 };
 
 }  // namespace hpinfer::collectives

@@ -16,15 +16,15 @@ ncclDataType_t nccl_type(DataType type) {
 class NcclAllReduce final : public AllReduce {
  public:
   explicit NcclAllReduce(const Communicator& group)
-      : ranks_(group.size()), communicator_(join_nccl(group, std::nullopt)) {}
+      : ranks_(group.size()), communicator_(group, std::nullopt) {}
 
   void enqueue(kernels::Stream& stream, void* data, std::size_t count, DataType type) override {
-    check_nccl(ncclAllReduce(data, data, count, nccl_type(type), ncclSum, communicator_.get(),
+    communicator_.check(ncclAllReduce(data, data, count, nccl_type(type), ncclSum, communicator_.get(),
                              static_cast<cudaStream_t>(stream.native())),
                "ncclAllReduce");
   }
 
-  void check() override { check_background(communicator_, "an NCCL all-reduce"); }
+  void check() override { communicator_.check_background("an NCCL all-reduce"); }
 
   double sent_bytes(std::size_t tensor_bytes) const override {
     return scatter_gather_bytes(tensor_bytes, ranks_);
@@ -45,7 +45,7 @@ void warm(AllReduce& all_reduce, const Communicator& group, kernels::Device& dev
       all_reduce.enqueue(*stream, zeros.data(), bytes / size_of(type), type);
     }
     stream->record(*end);
-    group.wait_until([&] {
+    group.wait_for_transfer([&] {
       all_reduce.check();
       return end->reached();
     });

@@ -15,14 +15,7 @@ void check_nccl(ncclResult_t status, const char* call) {
                   ncclGetErrorString(status), ncclGetLastError(nullptr)));
 }
 
-void NcclRelease::operator()(ncclComm_t communicator) const {
-  // After a failure the peers may never finish their side, and a clean shutdown would wait for them.
-  const ncclResult_t status =
-      std::uncaught_exceptions() > 0 ? ncclCommAbort(communicator) : ncclCommDestroy(communicator);
-  if (status != ncclSuccess) std::fputs("hpinfer: NCCL did not shut down cleanly\n", stderr);
-}
-
-NcclCommunicator join_nccl(const Communicator& group, std::optional<int> most_ctas) {
+NcclCommunicator::NcclCommunicator(const Communicator& group, std::optional<int> most_blocks) {
   ncclUniqueId id{};
   if (group.rank() == 0) check_nccl(ncclGetUniqueId(&id), "ncclGetUniqueId");
   Bytes bytes(sizeof id);
@@ -32,17 +25,43 @@ NcclCommunicator join_nccl(const Communicator& group, std::optional<int> most_ct
 
   ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
   config.blocking = 1;  // the job's watchdog ends a call that never returns
-  if (most_ctas) config.maxCTAs = *most_ctas;
-  ncclComm_t communicator = nullptr;
-  check_nccl(ncclCommInitRankConfig(&communicator, group.size(), id, group.rank(), &config),
+  if (most_blocks) {
+    config.maxCTAs = *most_blocks;
+    // A cluster of blocks would wait until several neighbouring multiprocessors are free at once.
+    config.cgaClusterSize = 1;
+  }
+  check_nccl(ncclCommInitRankConfig(&handle_, group.size(), id, group.rank(), &config),
              "ncclCommInitRankConfig");
-  return NcclCommunicator(communicator);
 }
 
-void check_background(const NcclCommunicator& communicator, const char* work) {
+NcclCommunicator::~NcclCommunicator() {
+  ncclResult_t status = ncclSuccess;
+  if (abort_.valid()) {
+    status = abort_.get();
+  } else {
+    // After a failure the peers may never finish their side, and a clean shutdown would wait for them.
+    status = std::uncaught_exceptions() > 0 ? ncclCommAbort(handle_) : ncclCommDestroy(handle_);
+  }
+  if (status != ncclSuccess) std::fputs("hpinfer: NCCL did not shut down cleanly\n", stderr);
+}
+
+/// After an error, kernels spin until the abort, and the first cudaFree on the exception's way would wait for
+/// them. The abort in turn waits for graphs that only the exception's way destroys, so it gets a thread.
+void NcclCommunicator::start_abort() { abort_ = std::async(std::launch::async, ncclCommAbort, handle_); }
+
+void NcclCommunicator::check(ncclResult_t status, const char* call) {
+  try {
+    check_nccl(status, call);
+  } catch (const std::runtime_error&) {
+    start_abort();
+    throw;
+  }
+}
+
+void NcclCommunicator::check_background(const char* work) {
   ncclResult_t background = ncclSuccess;
-  check_nccl(ncclCommGetAsyncError(communicator.get(), &background), "ncclCommGetAsyncError");
-  check_nccl(background, work);
+  check(ncclCommGetAsyncError(handle_, &background), "ncclCommGetAsyncError");
+  check(background, work);
 }
 
 }  // namespace hpinfer::collectives

@@ -2,7 +2,7 @@
 
 #include <nccl.h>
 
-#include <memory>
+#include <future>
 #include <optional>
 
 #include "collectives/mpi/communicator.hpp"
@@ -12,15 +12,26 @@ namespace hpinfer::collectives {
 /// Throws unless `status` is ncclSuccess.
 void check_nccl(ncclResult_t status, const char* call);
 
-struct NcclRelease {
-  void operator()(ncclComm_t communicator) const;
+/// It outlives the CUDA graphs that captured its operations.
+class NcclCommunicator {
+ public:
+  /// Collective over `group`, on this thread's current GPU. Without `most_blocks`, NCCL chooses.
+  NcclCommunicator(const Communicator& group, std::optional<int> most_blocks);
+  NcclCommunicator(const NcclCommunicator&) = delete;
+  NcclCommunicator& operator=(const NcclCommunicator&) = delete;
+  ~NcclCommunicator();
+
+  [[nodiscard]] ncclComm_t get() const { return handle_; }
+  /// As `check_nccl`, but a failure also ends the operations in flight.
+  void check(ncclResult_t status, const char* call);
+  /// The same, if `work` has failed since it was queued. Never blocks.
+  void check_background(const char* work);
+
+ private:
+  void start_abort();
+
+  ncclComm_t handle_ = nullptr;
+  std::future<ncclResult_t> abort_;
 };
-using NcclCommunicator = std::unique_ptr<ncclComm, NcclRelease>;
-
-/// Collective over `group`, on this thread's current GPU. Without `most_ctas`, NCCL chooses.
-NcclCommunicator join_nccl(const Communicator& group, std::optional<int> most_ctas);
-
-/// Throws if `work` has failed since it was queued. Never blocks.
-void check_background(const NcclCommunicator& communicator, const char* work);
 
 }  // namespace hpinfer::collectives

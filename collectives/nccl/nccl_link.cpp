@@ -7,8 +7,6 @@
 namespace hpinfer::collectives {
 namespace {
 
-// Each CTA holds a multiprocessor that the model would use. NCCL_MAX_CTAS overrides this.
-constexpr int most_ctas = 4;
 constexpr std::size_t greeting_bytes = std::size_t{4} << 20U;
 
 class NcclLink final : public OrderedLink {
@@ -16,7 +14,7 @@ class NcclLink final : public OrderedLink {
   NcclLink(const Communicator& cell, kernels::Device& device)
       : stream_(device.make_stream(kernels::Priority::high)),
         ends_(device),
-        communicator_(join_nccl(cell, most_ctas)) {
+        communicator_(cell, nccl_transport_processors()) {
     greet(cell, device);
   }
 
@@ -24,21 +22,21 @@ class NcclLink final : public OrderedLink {
 
   void post(const Group& group) override {
     auto* const stream = static_cast<cudaStream_t>(stream_->native());
-    check_nccl(ncclGroupStart(), "ncclGroupStart");
+    communicator_.check(ncclGroupStart(), "ncclGroupStart");
     for (const auto& [peer, bytes] : group.sends) {
-      check_nccl(ncclSend(bytes.data(), bytes.size(), ncclUint8, peer, communicator_.get(), stream),
+      communicator_.check(ncclSend(bytes.data(), bytes.size(), ncclUint8, peer, communicator_.get(), stream),
                  "ncclSend");
     }
     for (const auto& [peer, bytes] : group.receives) {
-      check_nccl(ncclRecv(bytes.data(), bytes.size(), ncclUint8, peer, communicator_.get(), stream),
+      communicator_.check(ncclRecv(bytes.data(), bytes.size(), ncclUint8, peer, communicator_.get(), stream),
                  "ncclRecv");
     }
-    check_nccl(ncclGroupEnd(), "ncclGroupEnd");
+    communicator_.check(ncclGroupEnd(), "ncclGroupEnd");
     ends_.mark(*stream_);
   }
 
   int retire() override {
-    check_background(communicator_, "an NCCL transfer");
+    communicator_.check_background("an NCCL transfer");
     int ended = 0;
     while (ends_.take_passed()) ++ended;
     return ended;
@@ -53,7 +51,7 @@ class NcclLink final : public OrderedLink {
       for (int step = 1; step < cell.size(); ++step) {
         post({.sends = {{(cell.rank() + step) % cell.size(), out.bytes().first(size)}},
               .receives = {{(cell.rank() + cell.size() - step) % cell.size(), in.bytes().first(size)}}});
-        cell.wait_until([&] { return retire() > 0; });
+        cell.wait_for_transfer([&] { return retire() > 0; });
       }
     }
     cell.barrier();

@@ -14,40 +14,40 @@ class NcclTraffic final : public TimedTraffic {
         stream_(device.make_stream(kernels::Priority::normal)),
         start_(device.make_event()),
         end_(device.make_event()),
-        communicator_(join_nccl(group, std::nullopt)) {
+        communicator_(group, std::nullopt) {
     start_clock();
   }
 
   void send(int peer, std::span<const std::byte> bytes) override {
-    check_nccl(ncclSend(bytes.data(), bytes.size(), ncclUint8, peer, communicator_.get(), stream()),
+    communicator_.check(ncclSend(bytes.data(), bytes.size(), ncclUint8, peer, communicator_.get(), stream()),
                "ncclSend");
   }
 
   void receive(int peer, std::span<std::byte> bytes) override {
-    check_nccl(ncclRecv(bytes.data(), bytes.size(), ncclUint8, peer, communicator_.get(), stream()),
+    communicator_.check(ncclRecv(bytes.data(), bytes.size(), ncclUint8, peer, communicator_.get(), stream()),
                "ncclRecv");
   }
 
   void all_reduce(std::span<const std::byte> in, std::span<std::byte> out) override {
-    check_nccl(ncclAllReduce(in.data(), out.data(), in.size() / sizeof(float), ncclFloat32, ncclSum,
+    communicator_.check(ncclAllReduce(in.data(), out.data(), in.size() / sizeof(float), ncclFloat32, ncclSum,
                              communicator_.get(), stream()),
                "ncclAllReduce");
   }
 
   void all_gather(std::span<const std::byte> in, std::span<std::byte> out) override {
-    check_nccl(ncclAllGather(in.data(), out.data(), in.size(), ncclUint8, communicator_.get(), stream()),
+    communicator_.check(ncclAllGather(in.data(), out.data(), in.size(), ncclUint8, communicator_.get(), stream()),
                "ncclAllGather");
   }
 
   /// ncclAlltoAll needs NCCL 2.28; this works with any.
   void all_to_all(std::span<const std::byte> in, std::span<std::byte> out) override {
     const std::size_t part = in.size() / ranks_;
-    check_nccl(ncclGroupStart(), "ncclGroupStart");
+    communicator_.check(ncclGroupStart(), "ncclGroupStart");
     for (int peer = 0; peer < ranks_; ++peer) {
       send(peer, in.subspan(peer * part, part));
       receive(peer, out.subspan(peer * part, part));
     }
-    check_nccl(ncclGroupEnd(), "ncclGroupEnd");
+    communicator_.check(ncclGroupEnd(), "ncclGroupEnd");
   }
 
   void start_clock() override { stream_->record(*start_); }
@@ -55,7 +55,7 @@ class NcclTraffic final : public TimedTraffic {
   double finish() override {
     stream_->record(*end_);
     wait_([&] {
-      check_background(communicator_, "an NCCL operation");
+      communicator_.check_background("an NCCL operation");
       return end_->reached();
     });
     return end_->seconds_since(*start_);

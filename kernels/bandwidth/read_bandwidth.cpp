@@ -20,9 +20,9 @@ constexpr std::size_t piece_bytes = scan_piece_bytes;
 constexpr std::size_t piece_words = piece_bytes / sizeof(Word);
 constexpr int passes = 16;
 
-/// 512 MiB to 1 GiB: more processors come with more cache.
+/// Up to 1 GiB: more processors come with more cache. A few of a CPU's threads may use all of its cache.
 std::size_t pieces_for(const Device& device) {
-  const std::size_t wanted = std::clamp(4 * device.info().processors, 128, 256);
+  const std::size_t wanted = std::clamp(4 * device.info().processors, device.info().is_gpu() ? 1 : 128, 256);
   return std::clamp<std::size_t>(device.free_bytes() / 8 / piece_bytes, 1, wanted);
 }
 

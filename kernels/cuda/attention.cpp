@@ -81,6 +81,8 @@ std::vector<Tier> tiers_for(const AttentionProblem& problem, Context& context) {
       context.device->info().compute_capability < 80)
     return {plain};
   const Tier cudnn = [problem, &context] {
+    // Part-filled batches have sequences of length 0, which earlier versions do not promise to handle.
+    if (context.cudnn->version() < Version{9, 25, 0}) return Candidates{};
     Candidates candidates = context.cudnn->attention(problem);
     for (auto& candidate : candidates) candidate = completed(candidate, problem);
     return candidates;
@@ -89,7 +91,7 @@ std::vector<Tier> tiers_for(const AttentionProblem& problem, Context& context) {
     if (!has_flash(problem.type, problem.head_size, false)) return Candidates{};
     return Candidates{flash_candidate(problem, 1), flash_candidate(problem, 2)};
   };
-  return {merged({flash, cudnn}), plain};
+  return {merged({flash, unless_disabled(Feature::cudnn_attention, cudnn)}), plain};
 }
 
 class AttentionLayer final : public Layer {
@@ -103,7 +105,8 @@ class AttentionLayer final : public Layer {
   }
 
   Launch prepare(const Shape& shape, const Operands& operands, Stream& stream) override {
-    const AttentionProblem problem = problem_of(op_, formats_, shape);
+    AttentionProblem problem = problem_of(op_, formats_, shape);
+    problem.processors = context_.processors;
     const Arguments arguments{
         .shape = shape, .operands = operands, .scales = {.output_factor = 1 / formats_.output.scale}};
     GpuBench bench(trial(problem, arguments), context_.instruments, stream);

@@ -1,5 +1,6 @@
 // The CUDA backend: it hands each op to its `load_layer`.
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <nvtx3/nvToolsExt.h>
 
 #include "kernels/cuda/check.hpp"
@@ -38,9 +39,11 @@ std::string cuda_version(cudaError_t (*query)(int*), const char* call) {
   return fmt::format("{}.{}", number / 1000, number % 1000 / 10);
 }
 
+std::string dotted(const Version& version) { return fmt::to_string(fmt::join(version, ".")); }
+
 class CudaBackend final : public Backend {
  public:
-  explicit CudaBackend(Context context) : context_(std::move(context)) {}
+  explicit CudaBackend(Context context) : context_(std::move(context)), disabled_(disabled_features()) {}
 
   Device& device() override { return *context_.device; }
 
@@ -57,8 +60,8 @@ class CudaBackend final : public Backend {
   std::map<std::string, std::string> libraries() const override {
     return {{"CUDA driver", cuda_version(cudaDriverGetVersion, "cudaDriverGetVersion")},
             {"CUDA runtime", cuda_version(cudaRuntimeGetVersion, "cudaRuntimeGetVersion")},
-            {"cuBLASLt", context_.cublas->version()},
-            {"cuDNN", context_.cudnn->version()}};
+            {"cuBLASLt", dotted(context_.cublas->version())},
+            {"cuDNN", dotted(context_.cudnn->version())}};
   }
 
   std::unique_ptr<Layer> load(const Op& op, const Formats& formats) override {
@@ -84,8 +87,33 @@ class CudaBackend final : public Backend {
 
   TuningTable& tuning() override { return context_.tuner.table(); }
 
+  void leave_processors(int count) override {
+    context_.processors = count == 0 ? 0 : std::max(context_.device->info().processors - count, 1);
+  }
+
+  std::vector<std::string> warnings() const override {
+    std::vector<std::string> warnings;
+    if (!disabled_.empty())
+      warnings.push_back(fmt::format("HPINFER_DISABLE turns off {}, so the figures may be too low.", disabled_));
+    const Version cublas = context_.cublas->version();
+    if (context_.device->info().compute_capability / 10 == 10 && cublas < Version{13, 1, 1}) {
+      warnings.push_back(fmt::format(
+          "cuBLASLt {} has a known fault that can give wrong values on this GPU. Install 13.1.1 or newer "
+          "before you blame the hardware for a wrong answer.",
+          dotted(cublas)));
+    }
+    constexpr int default_queues = 8;
+    const char* const queues = std::getenv("CUDA_DEVICE_MAX_CONNECTIONS");
+    if (queues != nullptr && std::strtol(queues, nullptr, 10) < default_queues) {
+      warnings.push_back(fmt::format(
+          "CUDA_DEVICE_MAX_CONNECTIONS={} makes transfers wait behind whole batches; unset it.", queues));
+    }
+    return warnings;
+  }
+
  private:
   Context context_;
+  std::string disabled_;
 };
 
 }  // namespace

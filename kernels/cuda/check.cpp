@@ -10,7 +10,7 @@ void check(cudaError_t status, const char* call) {
   if (status == cudaSuccess) return;
   const auto message = fmt::format("{}: {} ({})", call, cudaGetErrorString(status), cudaGetErrorName(status));
   if (status == cudaErrorMemoryAllocation) throw OutOfMemory(message);
-  throw std::runtime_error(message);
+  throw DeviceError(message);
 }
 
 }  // namespace hpinfer::kernels::cuda

@@ -5,7 +5,7 @@
 
 namespace hpinfer::kernels::cuda {
 
-/// Throws unless `status` is success: OutOfMemory where memory ran out. The message names `call`.
+/// Throws unless `status` is success: OutOfMemory, or else DeviceError. The message names `call`.
 void check(cudaError_t status, const char* call);
 
 }  // namespace hpinfer::kernels::cuda

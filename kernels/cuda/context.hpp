@@ -24,6 +24,8 @@ struct Context {
   Tuner tuner{};
   /// The weights of all products and convolutions, by their type and count.
   std::map<std::pair<DataType, std::int64_t>, std::vector<std::weak_ptr<const Buffer>>> weights{};
+  /// The multiprocessors that new plans may count on; 0 for all.
+  int processors = 0;
 };
 
 std::unique_ptr<Backend> make_backend(Context context);

@@ -1,6 +1,9 @@
 // Conv, ImageConv and Linear: which plans compete for each, and how they are checked.
 #include <functional>
 
+#include <bit>
+#include <utility>
+
 #include "kernels/cuda/context.hpp"
 #include "kernels/cuda/conv_kernels.hpp"
 #include "kernels/cuda/tiles.hpp"
@@ -26,42 +29,77 @@ Candidates with_own_finish(Candidates candidates, const ConvProblem& problem) {
   return candidates;
 }
 
+Tier cudnn_plans(const ConvProblem& problem, Engines engines, Context& context) {
+  return unless_disabled(Feature::cudnn_conv,
+                         [&context, problem, engines] { return context.cudnn->conv(problem, engines); });
+}
+
+Tier cublas_plans(const ConvProblem& problem, Context& context) {
+  return unless_disabled(Feature::cublaslt, [&context, problem] { return context.cublas->product(problem); });
+}
+
+Tier few_rows_tier(const ConvProblem& problem) {
+  return unless_disabled(Feature::few_rows, std::bind_front(few_rows_plans, problem));
+}
+
 /// The plans that need no compiling.
 Tier ready_plans(const ConvProblem& problem, Context& context) {
   std::vector<Tier> sources;
-  if (problem.in_size > 1 || !problem.is_matrix_product())
-    sources.emplace_back([&context, problem] { return context.cudnn->conv(problem, Engines::precompiled); });
-  if (problem.is_matrix_product())
-    sources.emplace_back([&context, problem] { return context.cublas->product(problem); });
+  if (problem.in_size > 1 || !problem.is_matrix_product() || is_disabled(Feature::cublaslt))
+    sources.push_back(cudnn_plans(problem, Engines::precompiled, context));
+  if (problem.is_matrix_product()) sources.push_back(cublas_plans(problem, context));
   return merged(std::move(sources));
 }
 
-/// cuDNN would compile a kernel for every shape, which takes an hour for ResNet-50's buckets. cuBLASLt fuses
-/// nothing in int8, and takes no 8-bit residual.
+/// From Blackwell on, the fastest convolutions may be those that cuDNN compiles, and our fp8 tiles use an
+/// instruction that is only emulated. Compiling for all of ResNet-50's buckets would take an hour, so only
+/// a few large ones get it.
+bool is_worth_compiling(const ConvProblem& problem, const Context& context) {
+  return context.device->info().compute_capability >= 100 && problem.in_size > 1 && problem.samples >= 32 &&
+         std::has_single_bit(static_cast<unsigned>(problem.samples));
+}
+
+/// cuBLASLt fuses nothing in int8, and takes no 8-bit residual.
 std::vector<Tier> eight_bit_tiers(const ConvProblem& problem, Context& context) {
-  std::vector<Tier> sources{std::bind_front(few_rows_plans, problem)};
+  std::vector<Tier> sources{few_rows_tier(problem)};
   if (context.device->info().compute_capability == 90)
-    sources.emplace_back(std::bind_front(warpgroup_tile_plans, problem));
-  if (problem.type == DataType::fp8 && problem.is_matrix_product() &&
-      !(problem.residual && is_8_bit(problem.residual_type)))
-    sources.emplace_back([&context, problem] { return context.cublas->product(problem); });
-  sources.emplace_back(std::bind_front(warp_tile_plans, problem));
+    sources.push_back(unless_disabled(Feature::warpgroup_tiles, std::bind_front(warpgroup_tile_plans, problem)));
+  if (problem.type == DataType::fp8) {
+    if (problem.is_matrix_product() && !(problem.residual && is_8_bit(problem.residual_type)))
+      sources.push_back(cublas_plans(problem, context));
+    else if (is_worth_compiling(problem, context))
+      sources.push_back(cudnn_plans(problem, Engines::compiled_at_run_time, context));
+  }
+  sources.push_back(unless_disabled(Feature::warp_tiles, std::bind_front(warp_tile_plans, problem)));
   return {merged(std::move(sources))};
 }
 
-std::vector<Tier> tiers_for(const ConvProblem& problem, Context& context) {
-  if (is_8_bit(problem.type)) return eight_bit_tiers(problem, context);
-  Tier fused = merged({ready_plans(problem, context), std::bind_front(few_rows_plans, problem)});
+Tier direct_tier(const ConvProblem& problem) {
+  return [problem] { return Candidates{direct_candidate(problem)}; };
+}
+
+std::vector<Tier> wide_tiers(const ConvProblem& problem, Context& context) {
+  Tier fused = merged({ready_plans(problem, context), few_rows_tier(problem)});
   // Such channel counts, as in BERT's head, misalign the rows that tensor cores work on. For others the
   // direct kernel is so slow that an error is better than a result.
   if (problem.in_channels % 8 != 0 || problem.out_channels % 8 != 0)
-    fused = merged({fused, [problem] { return Candidates{direct_candidate(problem)}; }});
+    fused = merged({fused, direct_tier(problem)});
   std::vector<Tier> tiers{fused, [problem, bare = ready_plans(problem.bare(), context)] {
                             return with_own_finish(bare(), problem);
                           }};
-  if (!problem.is_matrix_product())
-    tiers.emplace_back(
-        [&context, problem] { return context.cudnn->conv(problem, Engines::compiled_at_run_time); });
+  if (!problem.is_matrix_product()) tiers.push_back(cudnn_plans(problem, Engines::compiled_at_run_time, context));
+  if (is_worth_compiling(problem, context)) return {merged(std::move(tiers))};
+  return tiers;
+}
+
+std::vector<Tier> tiers_for(ConvProblem problem, Context& context) {
+  const auto tiers_of_width = is_8_bit(problem.type) ? eight_bit_tiers : wide_tiers;
+  std::vector<Tier> tiers = tiers_of_width(problem, context);
+  // A library need not have a plan for a part of the GPU.
+  if (std::exchange(problem.processors, 0) != 0)
+    std::ranges::move(tiers_of_width(problem, context), std::back_inserter(tiers));
+  // With families switched off, the run is to go on at any speed.
+  if (!disabled_features().empty()) tiers.push_back(direct_tier(problem));
   return tiers;
 }
 
@@ -95,7 +133,11 @@ class ConvLayer final : public Layer {
     context.weights[{p.type, p.weights()}].emplace_back(weight_);
   }
 
-  [[nodiscard]] ConvProblem problem(const Shape& shape) const { return problem_of(op_, formats_, shape); }
+  [[nodiscard]] ConvProblem problem(const Shape& shape) const {
+    ConvProblem result = problem_of(op_, formats_, shape);
+    result.processors = context_.processors;
+    return result;
+  }
 
   std::size_t scratch_bytes(const Shape& /*shape*/) const override { return workspace_bytes; }
 

@@ -137,10 +137,7 @@ class Library final : public Cublas {
     handle_.reset(handle);
   }
 
-  std::string version() const override {
-    const auto number = cublasLtGetVersion();
-    return fmt::format("{}.{}.{}", number / 10000, number / 100 % 100, number % 100);
-  }
+  Version version() const override { return version_from(cublasLtGetVersion()); }
 
   Candidates product(const ConvProblem& problem) override {
     const auto matmul = std::make_shared<Matmul>(problem);
@@ -195,6 +192,7 @@ Matmul::Matmul(const ConvProblem& problem)
   operation.reset(description);
   set<std::int32_t>(*this, CUBLASLT_MATMUL_DESC_TRANSA, CUBLAS_OP_T);
   set<std::uint32_t>(*this, CUBLASLT_MATMUL_DESC_EPILOGUE, epilogue_of(problem));
+  set<std::int32_t>(*this, CUBLASLT_MATMUL_DESC_SM_COUNT_TARGET, problem.processors);
   if (problem.type != DataType::fp8) return;
   set<std::int8_t>(*this, CUBLASLT_MATMUL_DESC_FAST_ACCUM, 1);
   if (problem.bias)

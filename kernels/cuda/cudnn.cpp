@@ -31,6 +31,7 @@ void require(fe::error_t status, const char* call) {
 
 fe::DataType_t cudnn_type(DataType type) {
   if (type == DataType::fp32) return fe::DataType_t::FLOAT;
+  if (type == DataType::fp8) return fe::DataType_t::FP8_E4M3;
   return type == DataType::fp16 ? fe::DataType_t::HALF : fe::DataType_t::BFLOAT16;
 }
 
@@ -54,7 +55,8 @@ Layout nhwc(std::int64_t count, std::int64_t size, std::int64_t channels) {
 /// A graph that knows where its tensors lie. A tensor's ID is its place in `addresses_`, plus 1.
 class Graph : public fe::graph::Graph {
  public:
-  Graph(DataType type, int compute_capability) {
+  Graph(DataType type, int compute_capability, int processors) {
+    if (processors > 0) set_sm_count(processors);
     // Nodes copy these settings as they are added.
     set_sm_version(compute_capability);
     set_io_data_type(cudnn_type(type));
@@ -100,13 +102,26 @@ class Graph : public fe::graph::Graph {
   std::vector<Address> addresses_;
 };
 
-/// Precompiled engines match only this order, with the bias in the output's type.
+const void* sum_scales_of(const Arguments& arguments) { return arguments.scales.sums; }
+const void* residual_scale_of(const Arguments& arguments) { return &arguments.scales.residual; }
+const void* output_factor_of(const Arguments& arguments) { return &arguments.scales.output_factor; }
+
+/// Precompiled engines match only this order, with the bias in the output's type. In fp8 it has the scales of
+/// `finish`.
 std::shared_ptr<Graph> conv_graph(const ConvProblem& p, int compute_capability) {
-  auto graph = std::make_shared<Graph>(p.type, compute_capability);
+  auto graph = std::make_shared<Graph>(p.type, compute_capability, p.processors);
   const auto mode = [](fe::PointwiseMode_t op) { return fe::graph::Pointwise_attributes().set_mode(op); };
-  const auto add = [&](const Tensor& sum, const Layout& layout, const Address& address) {
-    return graph->pointwise(sum, graph->input(layout, address), mode(fe::PointwiseMode_t::ADD));
+  const auto typed = [&](const Layout& layout, const Address& address, DataType type) {
+    const Tensor tensor = graph->input(layout, address);
+    tensor->set_data_type(cudnn_type(type));
+    return tensor;
   };
+  const auto times_host_scalar = [&](const Tensor& tensor, const Address& address) {
+    const Tensor scalar = typed(nhwc(1, 1, 1), address, DataType::fp32);
+    scalar->set_is_pass_by_value(true);
+    return graph->pointwise(tensor, scalar, mode(fe::PointwiseMode_t::MUL));
+  };
+  const Layout channels = nhwc(1, 1, p.out_channels);
   const Layout output = nhwc(p.samples, p.out_size, p.out_channels);
   const Tensor images = graph->input(nhwc(p.samples, p.in_size, p.in_channels), input_of);
   const Tensor filters = graph->input(nhwc(p.out_channels, p.kernel, p.in_channels), &Arguments::weight);
@@ -116,13 +131,26 @@ std::shared_ptr<Graph> conv_graph(const ConvProblem& p, int compute_capability) 
                                         .set_stride({p.stride, p.stride})
                                         .set_dilation({1, 1}));
   result->set_dim(output.dims).set_stride(output.strides);
-  if (p.residual) result = add(result, output, residual_of);
-  if (p.bias) result = add(result, nhwc(1, 1, p.out_channels), &Arguments::bias);
+  if (is_8_bit(p.type)) {
+    result =
+        graph->pointwise(result, typed(channels, sum_scales_of, DataType::fp32), mode(fe::PointwiseMode_t::MUL));
+  }
+  if (p.residual) {
+    Tensor residual = typed(output, residual_of, p.residual_type);
+    if (is_8_bit(p.residual_type)) residual = times_host_scalar(residual, residual_scale_of);
+    result = graph->pointwise(result, residual, mode(fe::PointwiseMode_t::ADD));
+  }
+  if (p.bias) {
+    result =
+        graph->pointwise(result, typed(channels, &Arguments::bias, p.bias_type()), mode(fe::PointwiseMode_t::ADD));
+  }
   if (p.activation == Activation::relu)
     result = graph->pointwise(result, mode(fe::PointwiseMode_t::RELU_FWD));
   if (p.activation == Activation::gelu)
     result = graph->pointwise(result, mode(fe::PointwiseMode_t::GELU_APPROX_TANH_FWD));
+  if (is_8_bit(p.output_type)) result = times_host_scalar(result, output_factor_of);
   graph->output(result, output);
+  result->set_data_type(cudnn_type(p.output_type));
   return graph;
 }
 
@@ -139,7 +167,7 @@ Tensor index_array(Graph& graph, int samples, T* RaggedIndex::* array) {
 
 /// Q, K and V are views of the one input, which differ only in their first address.
 std::shared_ptr<Graph> attention_graph(const AttentionProblem& p, int compute_capability) {
-  auto graph = std::make_shared<Graph>(p.type, compute_capability);
+  auto graph = std::make_shared<Graph>(p.type, compute_capability, p.processors);
   const auto rows_of = [&](std::int64_t row_stride) {
     return Layout{{p.samples, p.heads, p.longest, p.head_size},
                   {p.longest * row_stride, p.head_size, row_stride, 1}};
@@ -177,10 +205,7 @@ class Library final : public Cudnn {
     require(described_->deserialize({description.begin(), description.end()}), "deserialize");
   }
 
-  std::string version() const override {
-    const auto number = cudnnGetVersion();
-    return fmt::format("{}.{}.{}", number / 10000, number / 100 % 100, number % 100);
-  }
+  Version version() const override { return version_from(cudnnGetVersion()); }
 
   Candidates conv(const ConvProblem& problem, Engines engines) override {
     const auto graph = conv_graph(problem, compute_capability_);

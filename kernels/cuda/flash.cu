@@ -308,7 +308,7 @@ FlashKernel flash_kernel(DataType type, int head_size, bool cached, int strips) 
 
 bool has_flash(DataType type, int head_size, bool paged) {
   const FlashKernel kernel = flash_kernel(type, head_size, paged, 2);
-  return kernel != nullptr && has_mma(type, architecture_of(kernel));
+  return kernel != nullptr && has_mma(type, architecture_of(kernel)) && !is_disabled(Feature::flash);
 }
 
 void attend_flash(const Flash& flash, Stream& stream) {

@@ -15,6 +15,7 @@
 
 #include "kernels/backend.hpp"
 #include "kernels/cuda/check.hpp"
+#include "kernels/cuda/switches.hpp"
 
 namespace hpinfer::kernels::cuda {
 
@@ -78,7 +79,7 @@ inline bool may_start_early() {
   int runtime = 0;
   check(cudaDriverGetVersion(&driver), "cudaDriverGetVersion");
   check(cudaRuntimeGetVersion(&runtime), "cudaRuntimeGetVersion");
-  return std::min(driver, runtime) >= 12030;
+  return std::min(driver, runtime) >= 12030 && !is_disabled(Feature::early_starts);
 }
 
 template <class... Parameters>

@@ -17,6 +17,10 @@ const char* suffix_of(Activation activation) {
   return std::array{"", " relu", " gelu"}.at(static_cast<int>(activation));
 }
 
+std::string processors_suffix(int processors) {
+  return processors == 0 ? "" : fmt::format(" on {} multiprocessors", processors);
+}
+
 std::vector<float> fold_filters(const Conv& plain, int kernel, int channels) {
   std::vector<float> filters(plain.weight.count);
   plain.weight.read(0, filters);
@@ -45,11 +49,11 @@ ConvProblem ConvProblem::bare() const {
 }
 
 std::string ConvProblem::key() const {
-  return fmt::format("conv {} {}x{}x{}x{} to {} {} kernel {} stride {} padding {}{}{}{}", name_of(type),
+  return fmt::format("conv {} {}x{}x{}x{} to {} {} kernel {} stride {} padding {}{}{}{}{}", name_of(type),
                      samples, in_size, in_size, in_channels, name_of(output_type), out_channels, kernel,
                      stride, padding, bias ? "" : " no bias",
                      residual ? fmt::format(" residual {}", name_of(residual_type)) : "",
-                     suffix_of(activation));
+                     suffix_of(activation), processors_suffix(processors));
 }
 
 ConvProblem problem_of(const Conv& op, const Formats& formats, const Shape& shape) {
@@ -99,8 +103,8 @@ Conv folded(const ImageConv& op, DataType type) {
 }
 
 std::string AttentionProblem::key() const {
-  return fmt::format("attention {} {}x{} heads {}x{} scale {} to {}", name_of(type), samples, longest, heads,
-                     head_size, scale, name_of(output_type));
+  return fmt::format("attention {} {}x{} heads {}x{} scale {} to {}{}", name_of(type), samples, longest, heads,
+                     head_size, scale, name_of(output_type), processors_suffix(processors));
 }
 
 AttentionProblem problem_of(const Attention& op, const Formats& formats, const Shape& shape) {

@@ -25,6 +25,7 @@ struct ConvProblem {
   bool bias = true;
   bool residual = false;
   Activation activation = Activation::none;
+  int processors = 0;  ///< the multiprocessors that a plan may count on; 0 for all
 
   [[nodiscard]] constexpr DataType bias_type() const {
     return is_8_bit(output_type) ? DataType::fp16 : output_type;
@@ -61,6 +62,7 @@ struct AttentionProblem {
   int head_size = 0;
   float scale = 0;
   DataType output_type = type;
+  int processors = 0;  ///< as in `ConvProblem`
 
   [[nodiscard]] constexpr int width() const { return heads * head_size; }
   [[nodiscard]] std::string key() const;

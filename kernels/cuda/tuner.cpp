@@ -69,6 +69,8 @@ class Contest {
       dropped_.push_back(fmt::format("{}: {}", name, unfit.what()));
     } catch (const OutOfMemory&) {
       throw;
+    } catch (const DeviceError& error) {
+      throw DeviceError(fmt::format("tuning {} with {}: {}", key_, name, error.what()));
     } catch (const std::runtime_error& error) {
       throw std::runtime_error(fmt::format("tuning {} with {}: {}", key_, name, error.what()));
     }
@@ -113,6 +115,11 @@ Tier merged(std::vector<Tier> sources) {
     for (auto& [rank, candidate] : by_rank) result.push_back(std::move(candidate));
     return result;
   };
+}
+
+Tier unless_disabled(Feature family, Tier source) {
+  if (is_disabled(family)) return [] { return Candidates{}; };
+  return source;
 }
 
 Plan Tuner::choose(const std::string& key, const std::vector<Tier>& tiers, Bench& bench) {

@@ -10,6 +10,7 @@
 
 #include "kernels/backend.hpp"
 #include "kernels/cuda/plan.hpp"
+#include "kernels/cuda/switches.hpp"
 
 namespace hpinfer::kernels::cuda {
 
@@ -29,6 +30,9 @@ using Tier = std::function<Candidates()>;
 /// The candidates of all `sources`, taken in turn so that a tight budget still tries the best of each.
 /// One source's refusal counts only if the others have nothing either.
 Tier merged(std::vector<Tier> sources);
+
+/// `source`, or no candidates while its family is switched off.
+Tier unless_disabled(Feature family, Tier source);
 
 struct TuningBudget {
   /// For each op and shape. No further plan is begun after it, once `plans` of them have been timed.

@@ -59,7 +59,8 @@ class PipelinedEngine final : public Engine {
  public:
   PipelinedEngine(const models::Model& model, kernels::Backend& backend, const models::Precision& precision,
                   int max_batch, Heartbeat heartbeat)
-      : graph_(in_precision(model.graph(), precision)),
+      : backend_(backend),
+        graph_(in_precision(model.graph(), precision)),
         largest_(largest_bucket(graph_, max_batch)),
         some_requests_(some_requests(model)),
         arena_(graph_, largest_, backend.device()),
@@ -85,6 +86,8 @@ class PipelinedEngine final : public Engine {
     const std::vector<Shape> all = buckets(graph_, largest_.samples, loaded_.on_gpu());
     prepare_buckets({*std::ranges::find_if(all, [&](const Shape& bucket) { return holds(bucket, needed); })});
   }
+
+  void leave_processors(int count) override { processors_left_ = count; }
 
   void submit(const Batch& batch) override {
     if (submitted_ - polled_ == slots) throw std::logic_error("the engine has no free slot");
@@ -118,13 +121,16 @@ class PipelinedEngine final : public Engine {
 
   void prepare_buckets(std::vector<Shape> missing) {
     if (submitted_ != polled_) throw std::logic_error("the engine cannot prepare with a batch in flight");
-    std::erase_if(missing, [&](const Shape& bucket) { return launches_.contains(bucket); });
+    Launches& launches = launches_[processors_left_];
+    std::erase_if(missing, [&](const Shape& bucket) { return launches.contains(bucket); });
     if (missing.empty()) return;
 
+    backend_.leave_processors(processors_left_);
     loaded_.reserve_scratch(missing);
     for (Slot& slot : slots_) slot.buffers.fill_requests(some_requests_, missing.back().rows, *compute_);
     for (const Shape& bucket : missing)
-      launches_.emplace(bucket, std::array{make_launch(bucket, slots_[0]), make_launch(bucket, slots_[1])});
+      launches.emplace(bucket, std::array{make_launch(bucket, slots_[0]), make_launch(bucket, slots_[1])});
+    backend_.leave_processors(0);
   }
 
   Launch make_launch(const Shape& bucket, Slot& slot) {
@@ -133,21 +139,24 @@ class PipelinedEngine final : public Engine {
     return loaded_.combine(loaded_.prepare(bucket, wiring, *compute_), *compute_);
   }
 
-  [[nodiscard]] const Launches::value_type& bucket_for(const Shape& needed) const {
-    const auto found = std::find_if(launches_.lower_bound(needed), launches_.end(),
+  [[nodiscard]] const Launches::value_type& bucket_for(const Shape& needed) {
+    const Launches& launches = launches_[processors_left_];
+    const auto found = std::find_if(launches.lower_bound(needed), launches.end(),
                                     [&](const auto& entry) { return entry.first.samples >= needed.samples; });
-    if (found == launches_.end())
+    if (found == launches.end())
       throw std::logic_error(fmt::format("the engine is not prepared for a batch of {}", needed.samples));
     return *found;
   }
 
+  kernels::Backend& backend_;
   const models::Graph graph_;
   Shape largest_;
   std::vector<std::byte> some_requests_;
   Arena arena_;
   std::vector<Slot> slots_;
   LoadedGraph loaded_;
-  Launches launches_;
+  int processors_left_ = 0;
+  std::map<int, Launches> launches_;  ///< by the multiprocessors that they leave
   std::size_t submitted_ = 0;
   std::size_t polled_ = 0;
   // Last, so that they drain before anything that their work uses is destroyed.

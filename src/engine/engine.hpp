@@ -40,6 +40,9 @@ class Engine {
   virtual void prepare(int batch) = 0;
   /// The same for the one bucket that `batch` needs.
   virtual void prepare_for(const Batch& batch) = 0;
+  /// From now on, batches run beside kernels that hold `count` of a GPU's multiprocessors. Each count has
+  /// its own plans, so `prepare` comes next.
+  virtual void leave_processors(int /*count*/) {}
   /// Neither waits nor tunes. The batch is within `prepare`'s, and a slot is free.
   virtual void submit(const Batch& batch) = 0;
   /// The oldest batch in flight, once it is done. Never blocks.

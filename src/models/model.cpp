@@ -39,6 +39,7 @@ std::unique_ptr<Model> make_decoder(const TestSettings& settings) {
   return make_language_model(*Config, *Workload, settings);
 }
 
+constexpr BertConfig bert_mini{.layers = 4, .width = 256, .heads = 4, .inner_width = 1024};
 constexpr BertConfig bert_large{.layers = 24, .width = 1024, .heads = 16, .inner_width = 4096};
 
 constexpr std::array builtins{
@@ -58,6 +59,8 @@ constexpr std::array builtins{
             make_decoder<&llama31_8b, &news_workload>, "llama3_1-8b"},
     Builtin{"llama3.1-70b", "Llama 3.1 70B: 225 tokens in and 294 out, on average",
             make_decoder<&llama31_70b, &chat_workload>},
+    Builtin{"bert-mini", "a BERT of four layers for the small class: up to 384 tokens",
+            [](const TestSettings& settings) { return make_bert(bert_mini, WeightSource(settings.seed)); }},
     Builtin{"llama-tiny", "a small Llama for trials: 64 tokens in on average, 16 out",
             make_decoder<&llama_tiny, &tiny_workload>},
     Builtin{"delay", "calibration: holds each batch for a fixed time", make_delay},

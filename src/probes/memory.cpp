@@ -15,9 +15,10 @@ constexpr kernels::Shape shape{1, 1, 1};
 /// No GPU has over 256 MB of cache, and no CPU over 13 MB for each core.
 std::size_t buffer_bytes(const Session& session) {
   const std::size_t ranks = session.on_gpu() ? session.ranks_on_device : session.node.size();
-  const std::size_t for_threads = (session.crowded ? 16 : 64 * session.device().info().processors) * mebibyte;
-  const std::size_t wanted =
-      session.on_gpu() ? 2048 * mebibyte : std::max(for_threads, 512 * mebibyte / ranks);
+  const std::size_t processors = session.device().info().processors;
+  const std::size_t for_threads = (session.crowded ? 16 : 64 * processors) * mebibyte;
+  const std::size_t wanted = session.on_gpu() ? std::min<std::size_t>(64 * processors, 2048) * mebibyte
+                                              : std::max(for_threads, 512 * mebibyte / ranks);
   const std::size_t bytes = std::min(wanted, session.device().free_bytes() / ranks / 2);
   return std::max<std::size_t>(bytes / kernels::scan_piece_bytes, 1) * kernels::scan_piece_bytes;
 }

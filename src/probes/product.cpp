@@ -38,7 +38,10 @@ kernels::Formats formats_of(DataType type, const kernels::Backend& backend, floa
 
 /// Enough to fill the device, and not chosen by timing, so that identical devices give identical bits.
 std::int64_t order_for(const Session& session, Precision precision) {
-  if (session.on_gpu()) return type_of(precision) == DataType::fp32 ? 4096 : 8192;
+  if (session.on_gpu()) {
+    const std::int64_t order = std::min(1024 * session.device().info().processors, 8192);
+    return type_of(precision) == DataType::fp32 ? order / 2 : order;
+  }
   if (session.crowded) return 384;
   // Sixteen blocks of the output for each thread.
   return 192 * std::min<std::int64_t>(std::ceil(4 * std::sqrt(session.device().info().processors)), 32);

@@ -7,6 +7,7 @@
 #include <memory>
 #include <vector>
 
+#include "collectives/route.hpp"
 #include "collectives/timed_traffic.hpp"
 #include "kernels/backend.hpp"
 #include "records/settings.hpp"
@@ -16,12 +17,7 @@ namespace hpinfer::probes {
 /// Thrown on every rank at once, with nothing in flight, after any was asked to stop.
 struct Interrupted : std::exception {};
 
-/// How data travels between ranks.
-enum class Route : std::uint8_t { none, nccl, mpi_device, mpi_host };
-
-constexpr auto spellings(Route /*tag*/) {
-  return std::to_array<std::string_view>({"none", "nccl", "mpi-device", "mpi-host"});
-}
+using collectives::Route;
 
 /// Seconds on this rank's clock.
 inline double now_s() { return static_cast<double>(collectives::now_ns()) * 1e-9; }

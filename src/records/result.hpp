@@ -215,6 +215,7 @@ struct RouteTrial {
   std::string route;  ///< as in `TestResult::transport_route`
   double samples_per_s = 0;
   double duration_s = 0;
+  std::optional<double> p99_ms;  ///< Server, where all routes are offered the same rate
 };
 
 /// One run of one test.

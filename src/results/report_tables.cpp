@@ -98,11 +98,11 @@ std::string bracket_table(const JobResult& result) {
 }
 
 std::string routes_table(const JobResult& result) {
-  Table table({"<Test", "<Route", "Samples/s", "Seconds", "<Outcome"});
+  Table table({"<Test", "<Route", "Samples/s", "p99 ms", "Seconds", "<Outcome"});
   for (const auto& test : result.tests) {
     if (test.repeat_index > 0) continue;
     for (const auto& trial : test.route_trials) {
-      table.add({count(test.test_index + 1), trial.route, figure(trial.samples_per_s), figure(trial.duration_s),
+      table.add({count(test.test_index + 1), trial.route, figure(trial.samples_per_s), figure(trial.p99_ms), figure(trial.duration_s),
                  trial.route == test.transport_route ? "chosen" : ""});
     }
   }

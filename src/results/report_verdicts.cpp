@@ -81,7 +81,7 @@ std::string parts_table(const records::Score& score) {
                figure(part.server_gflop_per_j), figure(part.local_tflop_per_s), part.local_limited_by});
   }
   std::string title =
-      fmt::format("Score, {}-bit{}: Rserve {}, Rlocal {}, Rgemm {} TFLOP/s", score.precision_bits,
+      fmt::format("Score, {}{}-bit{}: Rserve {}, Rlocal {}, Rgemm {} TFLOP/s", score.class_ == records::ScoreClass::small ? "small class, " : "", score.precision_bits,
                   score.single_node ? ", single node" : "", figure(score.rserve_tflop_per_s),
                   figure(score.rlocal_tflop_per_s), figure(score.rgemm_tflop_per_s));
   if (score.efficiency_gflop_per_j)
@@ -107,14 +107,17 @@ std::string score_table(const records::JobResult& result) {
 }
 
 std::string standing(const records::JobResult& result) {
-  if (result.official) return fmt::format("OFFICIAL, under ruleset {}.\n", result.ruleset_version);
+  if (result.official) {
+    const bool small = result.score && result.score->class_ == records::ScoreClass::small;
+    return fmt::format("OFFICIAL{}, under ruleset {}.\n", small ? " in the small class" : "", result.ruleset_version);
+  }
   const auto outside = [](const records::TestResult& test) { return test.endpoint.has_value(); };
   if (!result.score && std::ranges::any_of(result.tests, outside))
     return "UNOFFICIAL, and without a score: tests of outside servers are never official.\n";
   const auto lacks_tests = [](const std::string& reason) { return reason.starts_with("not run"); };
   const Texts& reasons = result.unofficial_reasons;
   if (reasons.empty() || (!result.score && std::ranges::any_of(reasons, lacks_tests)))
-    return "UNOFFICIAL, and without a score: that takes the six tests of official.toml.\n";
+    return "UNOFFICIAL, and without a score: that takes the six tests of official.toml or small.toml.\n";
   return paragraph("UNOFFICIAL", 11, fmt::to_string(fmt::join(reasons, "; ")));
 }
 

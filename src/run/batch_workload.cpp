@@ -28,8 +28,11 @@ class BatchWorkload final : public Workload {
     });
   }
 
-  void prepare(const ReadyTest& test) override {
+  void prepare(const ReadyTest& test, collectives::Route route) override {
     test_ = &test;
+    const int processors_left = route == collectives::Route::nccl ? collectives::nccl_transport_processors() : 0;
+    if (engine_) engine_->leave_processors(processors_left);
+    curve_ = &curves_[processors_left];
     own_batch_ = 0;
     const auto [kind, from_cache] = tune_once_per_kind(team_, hardware_, test, [&] {
       own_batch_ = choose_batch();
@@ -37,12 +40,12 @@ class BatchWorkload final : public Workload {
     });
     from_cache_ |= from_cache;
     broadcast(kind, own_batch_);
-    broadcast(kind, curve_);
+    broadcast(kind, *curve_);
     team_.agree(tuning_phase(test), [&] {
       if (engine_) engine_->prepare(own_batch_);
     });
     batch_ = static_cast<int>(team_.world().max(own_batch_));
-    batch_s_ = team_.world().min(engine_ ? curve_.seconds(batch_) : std::numeric_limits<double>::max());
+    batch_s_ = team_.world().min(engine_ ? curve_->seconds(batch_) : std::numeric_limits<double>::max());
   }
 
   const models::SamplePool& pool() const override { return *pool_; }
@@ -57,7 +60,7 @@ class BatchWorkload final : public Workload {
                                                double nap_s) override {
     if (!engine_) return nullptr;
     return std::make_unique<serving::BatchServer>(
-        serving::BatchServer::Setup{*test_->model, *engine_, curve_, own_batch_, nap_s,
+        serving::BatchServer::Setup{*test_->model, *engine_, *curve_, own_batch_, nap_s,
                                     test_->settings.timeout_s},
         exchange, counts);
   }
@@ -78,10 +81,10 @@ class BatchWorkload final : public Workload {
     // Offline ends by draining a few batches, which should be a small part of it.
     const double limit_s =
         bounded ? serving::batch_limit_s(*settings.latency_bound_ms) : settings.duration_s / 10;
-    extend_curve(curve_, *engine_, *pool_, test_->largest_batch, limit_s, !settings.batch, team_.heartbeat());
+    extend_curve(*curve_, *engine_, *pool_, test_->largest_batch, limit_s, !settings.batch, team_.heartbeat());
     if (settings.batch && !bounded) return *settings.batch;
-    const int largest = std::min(curve_.largest_within(limit_s), test_->largest_batch);
-    return settings.batch ? largest : curve_.most_productive(largest);
+    const int largest = std::min(curve_->largest_within(limit_s), test_->largest_batch);
+    return settings.batch ? largest : curve_->most_productive(largest);
   }
 
   Team& team_;
@@ -90,7 +93,8 @@ class BatchWorkload final : public Workload {
   kernels::Backend& backend_;
   std::optional<models::SamplePool> pool_;
   std::unique_ptr<engine::Engine> engine_;
-  serving::ServiceCurve curve_;
+  std::map<int, serving::ServiceCurve> curves_;  ///< by the multiprocessors left to the transport
+  serving::ServiceCurve* curve_ = nullptr;
   bool from_cache_ = false;
   int own_batch_ = 0;   ///< the largest that this server forms
   int batch_ = 0;       ///< the largest that any does

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "collectives/route.hpp"
 #include "load/scenario.hpp"
 #include "run/preflight.hpp"
 #include "run/progress.hpp"
@@ -31,6 +32,10 @@ class Bench {
 
   /// Whether a run of this length would end in about that time, and so can serve to warm up.
   [[nodiscard]] virtual bool drains_within(double seconds) const = 0;
+  /// The routes that the test's inputs may take. It starts on the first.
+  [[nodiscard]] virtual std::vector<collectives::Route> routes() const { return {}; }
+  /// Collective.
+  virtual void use(collectives::Route /*route*/) {}
 
  protected:
   Bench(const Facilities& facilities, const ReadyTest& test, telemetry::Monitor& monitor)

@@ -38,6 +38,9 @@ class Check {
     for (const std::string& warning : launch.warnings()) {
       if (team.leads()) fmt::print(stderr, "hpinfer: warning: {}\n", warning);
     }
+    for (const std::string& warning : hardware_.backend_warnings()) {
+      if (team.leads()) fmt::print(stderr, "hpinfer: warning: {}\n", warning);
+    }
     for (const plan::Test& test : plan.tests) precisions_.push_back(test.settings.precision);
   }
 
@@ -87,14 +90,14 @@ class Check {
     if (row.detail.empty()) {
       team_.together(fmt::format("checking {}", row.name), [&] {
         kernels::Device& device = hardware_.backend(kind_).device();
-        const OpenTransport open =
-            open_transport(team_, team_.world(), kind, device, collectives::Memory::device);
+        const collectives::Route route = routes_for(team_, team_.world(), kind, device).front();
+        const auto transport = open_transport(team_.world(), route, device);
         bool intact = true;
         for (const std::size_t bytes : {4U, 150'528U, 8U << 20U}) {
-          intact &= pattern_survives_ring(team_.world(), *open.transport, device, bytes);
+          intact &= pattern_survives_ring(team_.world(), *transport, device, bytes);
         }
         row.outcome = intact ? Outcome::pass : Outcome::fail;
-        row.detail = fmt::format("{}: {}", open.route,
+        row.detail = fmt::format("{}: {}", records::name_of(route),
                                  intact ? "4 B to 8 MB came intact from each rank to the next"
                                         : "data from the rank before arrived damaged");
       });

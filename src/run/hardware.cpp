@@ -103,12 +103,21 @@ std::string Hardware::obstacle(BackendKind kind) const {
   return {};
 }
 
+std::unique_ptr<kernels::Backend> Hardware::open_gpu() const {
+  try {
+    return kernels::open_cuda(ordinal_);
+  } catch (const kernels::BadSetting& error) {
+    throw records::InputError(error.what());
+  }
+}
+
 kernels::Backend& Hardware::backend(BackendKind kind) {
   if (!obstacle(kind).empty()) kind = BackendKind::reference;
   std::unique_ptr<kernels::Backend>& backend = backends_[kind];
   if (backend) return *backend;
   if (kind == BackendKind::cuda) {
-    backend = kernels::open_cuda(ordinal_);
+    backend = open_gpu();
+    diagnosis_.emplace(team_, *backend);
   } else {
     backend = (kind == BackendKind::cpu ? kernels::open_cpu : kernels::open_reference)(binding_.threads);
   }
@@ -129,6 +138,12 @@ std::vector<records::Property> Hardware::tuning() const {
   return choices;
 }
 
+std::vector<std::string> Hardware::backend_warnings() const {
+  std::vector<std::string> all;
+  for (const auto& [kind, backend] : backends_) std::ranges::copy(backend->warnings(), std::back_inserter(all));
+  return all;
+}
+
 records::RankInfo Hardware::describe() {
   const int rank = team_.world().rank();
   records::RankInfo info{.rank = rank,
@@ -141,7 +156,7 @@ records::RankInfo Hardware::describe() {
 }
 
 std::vector<std::string> Hardware::notes() const {
-  std::vector<std::string> notes;
+  std::vector<std::string> notes = backend_warnings();
   if (chose_automatically_ && !job_has_gpus_) {
     notes.push_back(
         gpus_withheld_.empty()

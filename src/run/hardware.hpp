@@ -10,6 +10,7 @@
 #include "kernels/backend.hpp"
 #include "plan/plan.hpp"
 #include "records/result.hpp"
+#include "run/device_diagnosis.hpp"
 #include "run/team.hpp"
 #include "telemetry/affinity.hpp"
 
@@ -28,6 +29,7 @@ class Hardware {
   [[nodiscard]] kernels::Backend& backend(records::BackendKind kind);
   [[nodiscard]] std::map<std::string, std::string> libraries() const;
   [[nodiscard]] std::vector<records::Property> tuning() const;
+  [[nodiscard]] std::vector<std::string> backend_warnings() const;
 
   [[nodiscard]] const std::optional<kernels::DeviceInfo>& gpu() const { return gpu_; }
   [[nodiscard]] const telemetry::Binding& binding() const { return binding_; }
@@ -46,6 +48,7 @@ class Hardware {
  private:
   void choose_gpu(const plan::Test& test);
   void share_node();
+  [[nodiscard]] std::unique_ptr<kernels::Backend> open_gpu() const;
 
   Team& team_;
   bool chose_automatically_ = false;
@@ -61,6 +64,7 @@ class Hardware {
   bool all_have_gpus_ = false;
   bool boards_are_shared_ = false;
   std::map<records::BackendKind, std::unique_ptr<kernels::Backend>> backends_;
+  std::optional<DeviceDiagnosis> diagnosis_;
 };
 
 }  // namespace hpinfer::run

@@ -13,6 +13,7 @@
 #include "run/mlperf_logs.hpp"
 #include "run/provenance.hpp"
 #include "run/resume.hpp"
+#include "run/simulation.hpp"
 #include "verdict/acceptance.hpp"
 #include "verdict/repeats.hpp"
 #include "verdict/score.hpp"
@@ -23,6 +24,13 @@ namespace {
 template <class T>
 void append(std::vector<T>& all, const std::vector<T>& more) {
   all.insert(all.end(), more.begin(), more.end());
+}
+
+records::JobResult read_baseline(const std::string& path) {
+  records::JobResult baseline = results::load(path);
+  if (baseline.simulation != simulation())
+    throw records::InputError(path + ": a simulated job and a measured one cannot be each other's baseline");
+  return baseline;
 }
 
 }  // namespace
@@ -38,7 +46,7 @@ Logbook::Logbook(Team& team, Hardware& hardware, const plan::Plan& plan, std::sp
     if (!team.leads()) return;
     for (const ReadyTest& test : tests) result_.plan.push_back(results::describe(test.settings));
     if (accept_) result_.acceptance.emplace();
-    if (accept_ && !accept_->baseline.empty()) baseline_.emplace(results::load(accept_->baseline));
+    if (accept_ && !accept_->baseline.empty()) baseline_.emplace(read_baseline(accept_->baseline));
     if (options.resume && std::filesystem::exists(options.output)) resume();
     if (!options.mlperf_logs.empty())
       check_mlperf_logs(options.mlperf_logs, tests, options.overwrite || options.resume);

@@ -76,7 +76,6 @@ ModelCache::Entry ModelCache::prepare(std::span<const ReadyTest> remaining) {
     workload_ = load(team_, hardware_, {remaining.begin(), other}, calibrated(test));
   }
   --tests_left_to_workload_;
-  workload_->prepare(test);
   return {*workload_, output_check(test)};
 }
 

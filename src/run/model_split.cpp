@@ -83,14 +83,20 @@ class Splitter {
                        records::format_bytes(static_cast<double>(bytes(most, longest_pages_))));
   }
 
+  /// More would hardly ever be used, and the memory that is free now may not all be free at loading.
+  [[nodiscard]] std::size_t useful_pages() const {
+    const std::size_t sequences = request_.sequences;
+    const std::size_t typical = sequences * models::pages_for(decoder_.typical_request_tokens());
+    return std::min(typical * 3 / 2 + std::size_t{8} * longest_pages_, sequences * longest_pages_);
+  }
+
   void size_cache(Split& split) const {
     const std::size_t least = bytes(split.shards, longest_pages_);
     std::size_t pages = comfortable_pages_;
     if (least <= room()) {
       const std::size_t page_bytes =
           kernels::page_tokens * decoder_.cache_token_bytes(request_.precision, split.shards);
-      pages = std::min(longest_pages_ + (room() - least) / page_bytes,
-                       static_cast<std::size_t>(request_.sequences) * longest_pages_);
+      pages = std::min(longest_pages_ + (room() - least) / page_bytes, useful_pages());
     } else {
       split.lacks_memory = true;
       split.problem = fmt::format(

@@ -241,6 +241,14 @@ auto model_essentials(const TestSettings& settings) {
                     settings.input_tokens, settings.output_tokens, settings.inputs, settings.protocol);
 }
 
+/// Collective. Whether the test's speed depends on its transport, so that `auto` has to try the routes.
+bool has_routes_to_try(const Team& team, const ReadyTest& test) {
+  const TestSettings& settings = test.settings;
+  if (settings.probe || settings.for_accuracy() || settings.transport != records::TransportKind::nccl) return false;
+  if (test.model->decoder() != nullptr) return settings.tensor_parallel > 1;
+  return team.world().any(test.cell.ranks.size() > 1);
+}
+
 /// `decided` is what rank 0 made of each test, or empty on rank 0.
 std::vector<ReadyTest> check_all(Team& team, Hardware& hardware, const plan::Plan& plan, bool planning_only,
                                  const std::vector<TestSettings>& decided) {
@@ -270,8 +278,10 @@ std::vector<ReadyTest> check_all(Team& team, Hardware& hardware, const plan::Pla
 Precision precision_of(kernels::DataType type) { return *records::from_name<Precision>(name_of(type)); }
 
 bool uses_nccl(std::span<const ReadyTest> tests) {
-  return std::ranges::any_of(
-      tests, [](const ReadyTest& test) { return test.settings.transport == records::TransportKind::nccl; });
+  return std::ranges::any_of(tests, [](const ReadyTest& test) {
+    const records::TransportKind kind = test.settings.transport;
+    return kind == records::TransportKind::nccl || kind == records::TransportKind::automatic;
+  });
 }
 
 std::vector<ReadyTest> preflight(Team& team, Hardware& hardware, const plan::Plan& plan, bool planning_only) {
@@ -290,6 +300,8 @@ std::vector<ReadyTest> preflight(Team& team, Hardware& hardware, const plan::Pla
     test.largest_batch = static_cast<int>(team.world().min(test.largest_batch));
     test.decoder_limits.pages = static_cast<int>(team.world().min(test.decoder_limits.pages));
     if (test.endpoint) check_ranks_agree(team, test);
+    const records::TransportKind asked = plan.tests.at(test.index).settings.transport;
+    if (asked == records::TransportKind::automatic && has_routes_to_try(team, test)) test.settings.transport = asked;
     if (const auto note = foresee_request_shortage(test.settings, team.world().size())) test.notes.push_back(*note);
   }
   if (!planning_only) check_images(team, tests);

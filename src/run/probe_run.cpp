@@ -19,9 +19,7 @@ Route route_of(const Team& team, const records::TestSettings& settings, kernels:
   if (settings.probe == Probe::collectives || !device.info().is_gpu()) return Route::mpi_host;
   // Links take device memory just where batches would.
   const auto cell = team.world().split(team.world().rank() / 4);
-  const OpenTransport open =
-      open_transport(team, cell, settings.transport, device, collectives::Memory::device);
-  return records::from_name<Route>(open.route).value();
+  return routes_for(team, cell, settings.transport, device).front();
 }
 
 probes::Session open_session(const Facilities& facilities, const records::TestSettings& settings) {

@@ -16,7 +16,8 @@ namespace hpinfer::run {
 struct EndpointPlan;
 
 struct ReadyTest {
-  records::TestSettings settings;  ///< nothing is automatic, but the batch and the rate may be open
+  /// The batch, the rate and the transport may still be open, to be found by trial.
+  records::TestSettings settings;
   /// Null for a probe, and for a model that only outside servers know.
   std::shared_ptr<const models::Model> model;
   models::Precision precision;  ///< not calibrated

@@ -8,6 +8,7 @@
 
 #include "load/rate_search.hpp"
 #include "run/endpoint_preflight.hpp"
+#include "run/route_trials.hpp"
 #include "serving/http/connections.hpp"
 #include "verdict/endpoint_verdict.hpp"
 #include "verdict/limit.hpp"
@@ -66,6 +67,8 @@ class ScenarioRun {
   TestResult run(const std::vector<TestResult>& earlier) {
     const bool offers_rate = settings_.scenario == Scenario::server && settings_.rate_per_s;
     if (settings_.concurrency && !offers_rate) concurrency_ = *settings_.concurrency;
+    std::vector<records::RouteTrial> route_trials = choose_route(
+        team_, bench_, settings_, [&](const load::Demand& demand) { return measure(demand, "trying routes"); });
     // Where batches are long, tuning has warmed all there is to warm.
     if (!settings_.for_accuracy() && bench_.drains_within(warm_up_s(settings_)))
       offline_rate(warm_up_s(settings_), "warming up");
@@ -91,6 +94,7 @@ class ScenarioRun {
     }
     result_.batch_tuned = !settings_.batch;
     result_.search = std::move(steps_);
+    result_.route_trials = std::move(route_trials);
     if (result_.endpoint) describe_endpoint_runs();
     (result_.endpoint ? verdict::name_endpoint_limit : verdict::name_limit)(result_, hosts_);
     return std::move(result_);
@@ -165,8 +169,9 @@ class ScenarioRun {
       for (const TestResult& test : earlier | std::views::reverse) {
         const bool batch_fits = !settings_.batch || settings_.batch == test.settings.batch;
         if (test.endpoint && test.settings.concurrency != concurrency_) continue;
-        if (test.valid && test.settings.scenario == Scenario::offline && batch_fits &&
-            same_work(test.settings, settings_)) {
+        TestSettings asked = test.settings;
+        if (!test.route_trials.empty()) asked.transport = records::TransportKind::automatic;
+        if (test.valid && asked.scenario == Scenario::offline && batch_fits && same_work(asked, settings_)) {
           return test.samples_per_s;
         }
       }
@@ -322,7 +327,7 @@ TimeRange expected_time(std::span<const ReadyTest> tests) {
   for (const ReadyTest& test : tests) {
     const TimeRange each = expected_time(test.settings);
     const int runs = test.settings.repeat - test.finished_runs;
-    total = {total.least_s + runs * each.least_s, total.most_s + runs * each.most_s};
+    total = {total.least_s + runs * each.least_s, total.most_s + runs * (each.most_s + route_trials_s(test.settings))};
   }
   return total;
 }

@@ -8,6 +8,7 @@
 #include <thread>
 #include <utility>
 
+#include "kernels/device.hpp"
 #include "records/result.hpp"
 #include "telemetry/inventory.hpp"
 
@@ -33,8 +34,9 @@ std::vector<int> number_keys(const std::vector<Key>& keys) {
 }  // namespace
 
 Team::Team() : world_(collectives::Communicator::world()), node_(world_.split_by_node()), watchdog_(world_) {
-  world_.while_waiting(heartbeat());
-  node_.while_waiting(heartbeat());
+  const collectives::WaitActions actions{heartbeat(), [this](double waited_s) { watchdog_.check_transfer(waited_s); }};
+  world_.while_waiting(actions);
+  node_.while_waiting(actions);
   records::RankInfo self;
   telemetry::describe_host(self);
   host_ = self.host;
@@ -44,6 +46,9 @@ Team::Team() : world_(collectives::Communicator::world()), node_(world_.split_by
 }
 
 int Team::run(const std::function<records::ExitStatus(Team&)>& body) {
+  // Streams that share a hardware queue wait for each other, and CUDA has 8 queues unless it is told otherwise.
+  // MPI may be the first to start CUDA.
+  setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32", 0);
   const collectives::MpiSession session;
   Team team;
   int status = records::exit_broken;
@@ -76,6 +81,11 @@ void Team::enter(const std::string& phase) {
   watchdog_.set_place(place_);
 }
 
+std::string Team::message_of(const std::exception& error) const {
+  const bool of_device = dynamic_cast<const kernels::DeviceError*>(&error) != nullptr;
+  return of_device && diagnosis_ ? fmt::format("{}\n{}", error.what(), diagnosis_()) : error.what();
+}
+
 void Team::agree(const std::string& phase, const std::function<void()>& work) {
   enter(phase);
   Failure failure;
@@ -84,7 +94,7 @@ void Team::agree(const std::string& phase, const std::function<void()>& work) {
   } catch (const records::InputError& error) {
     failure = {records::exit_bad_input, place_, error.what()};
   } catch (const std::exception& error) {
-    failure = {records::exit_broken, place_, error.what()};
+    failure = {records::exit_broken, place_, message_of(error)};
   }
   const bool failed = failure.status != records::exit_valid;
   const std::int64_t failures = world_.sum(failed ? 1 : 0);
@@ -107,7 +117,7 @@ void Team::together(const std::string& phase, const std::function<void()>& work)
   } catch (const std::exception& error) {
     // Where many ranks fail at once, the first to speak ends the others before they repeat it.
     if (!leads()) std::this_thread::sleep_for(std::chrono::milliseconds(500 + 100 * (world_.rank() % 16)));
-    fmt::print(stderr, "hpinfer: {}: {}\n", place_, error.what());
+    fmt::print(stderr, "hpinfer: {}: {}\n", place_, message_of(error));
     collectives::abort_job(records::exit_broken);
   }
 }

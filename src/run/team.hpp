@@ -63,6 +63,8 @@ class Team {
   [[nodiscard]] collectives::Communicator split_by(const std::string& key) const;
 
   void set_device(std::string name);
+  /// What to add to the message of a `kernels::DeviceError`; empty for nothing.
+  void set_diagnosis(std::function<std::string()> diagnosis) { diagnosis_ = std::move(diagnosis); }
   void set_timeout(double seconds) { watchdog_.set_timeout(seconds); }
   /// Long work calls this to show that it is moving.
   void beat() { watchdog_.beat(); }
@@ -79,6 +81,7 @@ class Team {
  private:
   Team();
   void enter(const std::string& phase);
+  [[nodiscard]] std::string message_of(const std::exception& error) const;
 
   collectives::Communicator world_;
   collectives::Communicator node_;
@@ -87,6 +90,7 @@ class Team {
   std::string host_;
   std::string device_;
   std::string place_;
+  std::function<std::string()> diagnosis_;
 };
 
 }  // namespace hpinfer::run

@@ -10,16 +10,20 @@
 namespace hpinfer::run {
 
 using collectives::now_ns;
+using collectives::Route;
 
 TestBench::TestBench(const Facilities& facilities, const ReadyTest& test, const ModelCache::Entry& model,
                      telemetry::Monitor& monitor)
     : Bench(facilities, test, monitor),
       workload_(model.workload),
       check_(model.check),
-      cell_group_(facilities.team.world().split(test.cell.ranks.front())),
-      limits_(workload_.limits()) {
-  facilities.team.together(fmt::format("connecting over {}", name_of(test.settings.transport)),
-                           [&] { connect(); });
+      cell_group_(facilities.team.world().split(test.cell.ranks.front())) {
+  facilities.team.together("looking for routes", [&] {
+    routes_ = routes_for(facilities.team, cell_group_, test.settings.transport, device());
+    // A scheduler reads prompts on the host, and NCCL is then free for the all-reduce.
+    if (test.model->decoder() != nullptr && routes_.front() != Route::none) routes_ = {Route::mpi_host};
+  });
+  use(routes_.front());
   if (test.dataset) load_inputs();
 }
 
@@ -30,23 +34,33 @@ void TestBench::load_inputs() {
   team.agree("reading " + test_.settings.inputs, [&] {
     if (!sends) return;
     feed_.emplace(
-        serving::InputFeed::Setup{test_.settings, *test_.model, *test_.dataset, turn, team.heartbeat()},
-        facilities_.hardware.backend(test_.settings.backend).device());
+        serving::InputFeed::Setup{test_.settings, *test_.model, *test_.dataset, turn, team.heartbeat()}, device());
   });
 }
 
-void TestBench::connect() {
-  kernels::Device& device = facilities_.hardware.backend(test_.settings.backend).device();
-  // A scheduler reads prompts on the host, and NCCL is then free for the all-reduce.
-  const auto memory =
-      test_.model->decoder() != nullptr ? collectives::Memory::host : collectives::Memory::device;
-  transport_ = open_transport(facilities_.team, cell_group_, test_.settings.transport, device, memory);
+kernels::Device& TestBench::device() const { return facilities_.hardware.backend(test_.settings.backend).device(); }
+
+void TestBench::use(Route route) {
+  if (std::exchange(route_, route) == route) return;
+  exchange_.reset();
+  transport_.reset();
+  workload_.prepare(test_, route);
+  limits_ = workload_.limits();
+  facilities_.team.together(fmt::format("connecting over {}", name_of(transport_of(route))), [&] { connect(); });
+}
+
+std::vector<std::optional<verdict::Link>> TestBench::fit_links(collectives::Transport& transport) const {
   std::optional<verdict::Link> link;
-  if (const auto fit = fit_transport(cell_group_, *transport_.transport, device)) {
-    link = {fit->latency_s, fit->bytes_per_s};
-  }
-  links_ = gather(facilities_.team.world(), link);
-  exchange_.emplace(test_.cell, cell_group_, *transport_.transport, device, limits_);
+  if (const auto fit = fit_transport(cell_group_, transport, device())) link = {fit->latency_s, fit->bytes_per_s};
+  return gather(facilities_.team.world(), link);
+}
+
+void TestBench::connect() {
+  transport_ = open_transport(cell_group_, *route_, device());
+  links_ = fit_links(*transport_);
+  answer_links_.clear();
+  if (route_ == Route::nccl) answer_links_ = fit_links(*open_transport(cell_group_, Route::mpi_host, device()));
+  exchange_.emplace(test_.cell, cell_group_, *transport_, device(), limits_);
 }
 
 /// Polling takes time from compute on the same core, so the loop spins only on a core that is spare.
@@ -106,10 +120,13 @@ records::TestResult TestBench::measure(const load::Demand& demand) {
 void TestBench::describe(records::TestResult& result) const {
   const records::TestSettings& settings = test_.settings;
   result.weights = test_.model->weights_origin();
-  result.transport_route = transport_.route;
+  result.transport_route = records::name_of(*route_);
+  if (settings.transport == records::TransportKind::automatic) result.settings.transport = transport_of(*route_);
   if (check_.has_probes()) result.residual_limit = verdict::residual_limit(settings.precision);
   workload_.describe(result);
   if (settings.tensor_parallel.value_or(1) == 1) result.traffic = verdict::batch_account(result, links_);
+  const std::size_t answer_bytes = sizeof(float) * workload_.pool()[1].output_floats;
+  if (const auto note = verdict::crowded_answer_path(result, answer_links_, answer_bytes)) result.notes.push_back(*note);
   std::vector<records::RankInfo> metered = facilities_.ranks;
   if (settings.backend != records::BackendKind::cuda) {
     for (records::RankInfo& rank : metered) rank.pci_bus_id.clear();

@@ -19,9 +19,13 @@ class TestBench final : public Bench {
             telemetry::Monitor& monitor);
 
   [[nodiscard]] bool drains_within(double seconds) const override { return workload_.drains_within(seconds); }
+  [[nodiscard]] std::vector<collectives::Route> routes() const override { return routes_; }
+  void use(collectives::Route route) override;
 
  private:
   void connect();
+  [[nodiscard]] std::vector<std::optional<verdict::Link>> fit_links(collectives::Transport& transport) const;
+  [[nodiscard]] kernels::Device& device() const;
   void load_inputs();
   [[nodiscard]] serving::Naps naps() const;
   records::TestResult measure(const load::Demand& demand) override;
@@ -32,8 +36,11 @@ class TestBench final : public Bench {
   std::optional<serving::InputFeed> feed_;  ///< with real inputs, in place of the workload's pool
   collectives::Communicator cell_group_;
   serving::Limits limits_;
-  OpenTransport transport_;
+  std::vector<collectives::Route> routes_;
+  std::optional<collectives::Route> route_;
+  std::unique_ptr<collectives::Transport> transport_;
   std::vector<std::optional<verdict::Link>> links_;  ///< by rank, on rank 0
+  std::vector<std::optional<verdict::Link>> answer_links_;  ///< likewise, where inputs take another route
   std::optional<serving::Exchange> exchange_;
 };
 

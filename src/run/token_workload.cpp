@@ -3,8 +3,8 @@
 #include <numeric>
 #include <optional>
 
-#include "collectives/link_fit.hpp"
 #include "kernels/bandwidth/read_bandwidth.hpp"
+#include "run/shard_link.hpp"
 #include "run/workload.hpp"
 #include "serving/batching.hpp"
 #include "serving/token_server.hpp"
@@ -52,7 +52,7 @@ class TokenWorkload final : public Workload {
     });
   }
 
-  void prepare(const ReadyTest& test) override {
+  void prepare(const ReadyTest& test, collectives::Route /*route*/) override {
     test_ = &test;
     const records::TestSettings& settings = test.settings;
     limits_ = engine_limits_;
@@ -74,14 +74,14 @@ class TokenWorkload final : public Workload {
                                                double /*nap_s*/) override {
     if (!engine_) return nullptr;
     const auto check = [this] {
-      if (all_reduce_) all_reduce_->check();
+      if (group_.size() > 1) shard_link_->all_reduce().check();
     };
     const serving::Shard::Setup shard{decoder_, *engine_, group_, check, test_->settings.timeout_s};
     if (group_.rank() > 0) return std::make_unique<serving::Follower>(shard, counts);
     serving::TokenServer::Setup setup{shard, limits_, precision_};
-    if (link_) {
-      setup.account.emplace(test_->cell.shards, verdict::Link{link_->latency_s, link_->bytes_per_s});
-      setup.sent_bytes = [this](std::size_t bytes) { return all_reduce_->sent_bytes(bytes); };
+    if (group_.size() > 1) {
+      setup.account.emplace(test_->cell.shards, shard_link_->link());
+      setup.sent_bytes = [this](std::size_t bytes) { return shard_link_->all_reduce().sent_bytes(bytes); };
     }
     return std::make_unique<serving::TokenServer>(std::move(setup), exchange, counts);
   }
@@ -89,7 +89,7 @@ class TokenWorkload final : public Workload {
   void describe(records::TestResult& result) const override {
     result.settings.batch = limits_.sequences;
     if (from_cache_) result.notes.emplace_back(cached_plans_note);
-    if (all_reduce_) result.transport_route = over_nccl() ? "nccl" : "mpi-host";
+    if (shard_link_) shard_link_->describe(result);
     if (!result.tokens) return;
     records::TokenFigures& tokens = *result.tokens;
     tokens.step_tokens = limits_.step_rows;
@@ -101,7 +101,6 @@ class TokenWorkload final : public Workload {
 
  private:
   [[nodiscard]] bool computes() const { return test_->cell.computes(); }
-  [[nodiscard]] bool over_nccl() const { return test_->settings.transport == records::TransportKind::nccl; }
 
   /// All ranks at once, as in the test, since they may share their memory's channels.
   void measure_memory() {
@@ -114,11 +113,12 @@ class TokenWorkload final : public Workload {
   }
 
   void connect() {
-    if (group_.size() == 1) return;
-    const auto make = over_nccl() ? collectives::make_nccl_all_reduce : collectives::make_mpi_all_reduce;
-    all_reduce_ = make(group_, backend_.device(),
-                       engine::largest_all_reduce_bytes(*test_->model, precision_, engine_limits_));
-    link_ = fit_all_reduce(group_, *all_reduce_, backend_.device());
+    if (test_->settings.tensor_parallel.value_or(1) == 1) return;
+    const auto bytes_for = [&](int rows) {
+      return engine::largest_all_reduce_bytes(*test_->model, precision_, {1, rows, engine_limits_.pages});
+    };
+    shard_link_.emplace(team_, group_, test_->settings.transport, backend_.device(),
+                  ShardLink::Sizes{bytes_for(engine_limits_.sequences), bytes_for(engine_limits_.step_rows)});
   }
 
   void load() {
@@ -126,7 +126,7 @@ class TokenWorkload final : public Workload {
     if (!computes()) return;
     const auto all_reduce = [this](kernels::Stream& stream, void* data, std::size_t count,
                                    kernels::DataType type) {
-      all_reduce_->enqueue(stream, data, count, type);
+      shard_link_->all_reduce().enqueue(stream, data, count, type);
     };
     engine_ = engine::make_decoder_engine(
         *test_->model, backend_, {precision_, {group_.rank(), group_.size()}, engine_limits_, all_reduce},
@@ -140,6 +140,7 @@ class TokenWorkload final : public Workload {
     const std::int64_t began_ns = collectives::now_ns();
     for (;; engine_->nap(1e-3)) {
       if (const auto result = engine_->poll()) return result->compute_s;
+      if (group_.size() > 1) shard_link_->all_reduce().check();
       serving::check_device_moves(began_ns, 2 * test_->settings.timeout_s);
       team_.beat();
     }
@@ -179,10 +180,9 @@ class TokenWorkload final : public Workload {
   collectives::Communicator group_;
   bool from_cache_ = false;
   double memory_bytes_per_s_ = 0;
-  std::unique_ptr<collectives::AllReduce> all_reduce_;
-  std::optional<collectives::LinkFit> link_;
+  std::optional<ShardLink> shard_link_;
   std::optional<models::SamplePool> pool_;
-  /// After `all_reduce_`, since NCCL's shutdown waits for the graphs that captured it to go.
+  /// After `shard_link_`, since NCCL's shutdown waits for the graphs that captured it to go.
   std::unique_ptr<engine::DecoderEngine> engine_;
   serving::ServiceCurve curve_;
 };

@@ -11,11 +11,22 @@ namespace hpinfer::run {
 namespace {
 
 using collectives::Memory;
+using collectives::Route;
 using records::TransportKind;
 
 bool device_buffers_wanted() {
   const char* const setting = std::getenv("HPINFER_MPI_DEVICE_BUFFERS");
   return setting == nullptr || std::string_view(setting) != "0";
+}
+
+bool mpi_takes_device_buffers(const Team& team, const collectives::Communicator& cell, kernels::Device& device) {
+  const bool claimed = device.info().is_gpu() && device_buffers_wanted() && collectives::mpi_claims_device_buffers();
+  if (!team.world().all(claimed)) return false;
+  const auto transport = make_mpi_transport(cell, Memory::device);
+  // A library's claim is not enough: small and large messages take different paths inside it.
+  const bool small = pattern_survives_ring(cell, *transport, device, 256);
+  const bool large = pattern_survives_ring(cell, *transport, device, std::size_t{4} << 20U);
+  return team.world().all(small && large);
 }
 
 }  // namespace
@@ -45,20 +56,20 @@ TransportKind choose_transport(const plan::Test& test, const Hardware& hardware,
   return TransportKind::mpi;
 }
 
-OpenTransport open_transport(const Team& team, const collectives::Communicator& cell, TransportKind kind,
-                             kernels::Device& device, Memory destination) {
-  if (team.world().all(cell.size() == 1)) return {make_mpi_transport(cell, Memory::host), "none"};
-  if (destination == Memory::host) return {make_mpi_transport(cell, Memory::host), "mpi-host"};
-  if (kind == TransportKind::nccl) return {make_nccl_transport(cell, device), "nccl"};
-  if (team.world().all(device.info().is_gpu() && device_buffers_wanted() &&
-                       collectives::mpi_claims_device_buffers())) {
-    auto transport = make_mpi_transport(cell, Memory::device);
-    // A library's claim is not enough: small and large messages take different paths inside it.
-    const bool small = pattern_survives_ring(cell, *transport, device, 256);
-    const bool large = pattern_survives_ring(cell, *transport, device, std::size_t{4} << 20U);
-    if (team.world().all(small && large)) return {std::move(transport), "mpi-device"};
-  }
-  return {make_mpi_transport(cell, Memory::host), "mpi-host"};
+std::vector<Route> routes_for(const Team& team, const collectives::Communicator& cell, TransportKind kind,
+                              kernels::Device& device) {
+  if (team.world().all(cell.size() == 1)) return {Route::none};
+  if (kind == TransportKind::nccl) return {Route::nccl};
+  const bool direct = mpi_takes_device_buffers(team, cell, device);
+  if (kind == TransportKind::mpi) return {direct ? Route::mpi_device : Route::mpi_host};
+  if (direct) return {Route::mpi_host, Route::mpi_device, Route::nccl};
+  return {Route::mpi_host, Route::nccl};
+}
+
+std::unique_ptr<collectives::Transport> open_transport(const collectives::Communicator& cell, Route route,
+                                                       kernels::Device& device) {
+  if (route == Route::nccl) return make_nccl_transport(cell, device);
+  return make_mpi_transport(cell, route == Route::mpi_device ? Memory::device : Memory::host);
 }
 
 }  // namespace hpinfer::run

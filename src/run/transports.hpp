@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "collectives/route.hpp"
 #include "collectives/transport.hpp"
 #include "plan/plan.hpp"
 #include "run/hardware.hpp"
@@ -19,14 +20,17 @@ std::string_view nccl_obstacle(const Hardware& hardware);
 records::TransportKind choose_transport(const plan::Test& test, const Hardware& hardware, bool gpus_imagined,
                                         std::vector<std::string>& notes);
 
-struct OpenTransport {
-  std::unique_ptr<collectives::Transport> transport;
-  std::string route;  ///< as in `TestResult::transport_route`
-};
+/// Collective over all ranks, each with its own cell. The routes that `kind` allows to a device's memory:
+/// all that work for `automatic`, and otherwise one.
+std::vector<collectives::Route> routes_for(const Team& team, const collectives::Communicator& cell,
+                                           records::TransportKind kind, kernels::Device& device);
 
-/// Collective over all ranks, each with its own cell. What is bound for the host goes over MPI.
-OpenTransport open_transport(const Team& team, const collectives::Communicator& cell,
-                             records::TransportKind kind, kernels::Device& device,
-                             collectives::Memory destination);
+/// Collective over `cell`.
+std::unique_ptr<collectives::Transport> open_transport(const collectives::Communicator& cell,
+                                                       collectives::Route route, kernels::Device& device);
+
+constexpr records::TransportKind transport_of(collectives::Route route) {
+  return route == collectives::Route::nccl ? records::TransportKind::nccl : records::TransportKind::mpi;
+}
 
 }  // namespace hpinfer::run

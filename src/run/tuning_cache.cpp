@@ -18,8 +18,9 @@ namespace fs = std::filesystem;
 
 std::string file_name(kernels::Backend& backend, const std::string& subject) {
   const kernels::DeviceInfo& device = backend.device().info();
-  std::string identity =
-      fmt::format("{} {} {} {}", subject, device.name, device.processors, backend.libraries());
+  // The warnings name the families of plans that are switched off.
+  std::string identity = fmt::format("{} {} {} {} {}", subject, device.name, device.processors,
+                                     backend.libraries(), backend.warnings());
   for (const records::Property& property : build_info()) identity += property.value;
   return fmt::format("plans-{:016x}.json", kernels::random_key(0, identity).bits);
 }

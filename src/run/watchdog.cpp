@@ -91,6 +91,15 @@ void Watchdog::beat() {
   collectives::abort_job(records::exit_broken);
 }
 
+void Watchdog::check_transfer(double waited_s) {
+  // A silent rank is named first, and the first rank to speak ends the others before they repeat it.
+  const double turn_s = 1 + 0.25 * (next_ % 8);
+  if (waited_s < timeout_s_ + 2 * pulse_gap_s(timeout_s_) + turn_s) return;
+  fmt::print(stderr, "hpinfer: {}: a transfer has not ended after {:g} s (see --timeout)\n", place_,
+             timeout_s_.load());
+  collectives::abort_job(records::exit_broken);
+}
+
 void Watchdog::finish(const collectives::Communicator& world) {
   world.barrier();
   finished_ = true;

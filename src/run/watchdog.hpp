@@ -27,6 +27,8 @@ class Watchdog {
   void set_timeout(double seconds);
   /// Cheap enough for any loop; only from the thread that calls MPI.
   void beat();
+  /// Ends the job if a transfer has taken this long although no rank has fallen silent.
+  void check_transfer(double waited_s);
   /// Collective, and the last call.
   void finish(const collectives::Communicator& world);
 

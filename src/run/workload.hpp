@@ -6,6 +6,7 @@
 #include <span>
 #include <string>
 
+#include "collectives/route.hpp"
 #include "models/sample_pool.hpp"
 #include "run/hardware.hpp"
 #include "run/preflight.hpp"
@@ -18,7 +19,8 @@ class Workload {
  public:
   virtual ~Workload() = default;
   /// Collective. What follows is about this test, which is one of those that the workload was made for.
-  virtual void prepare(const ReadyTest& test) = 0;
+  /// Its inputs come by `route`.
+  virtual void prepare(const ReadyTest& test, collectives::Route route) = 0;
   [[nodiscard]] virtual const models::SamplePool& pool() const = 0;
   [[nodiscard]] virtual serving::Limits limits() const = 0;
   /// Whether a run of this length would end in about that time, and so can serve to warm up.

@@ -29,11 +29,12 @@ double BatchServer::running_for_s() const { return static_cast<double>(now_ns() 
 
 bool BatchServer::batch_is_due() const {
   const double expected_s = computing() ? setup_.curve.seconds(running_.front().samples) : 0;
+  const double lead_s = 0.15 * expected_s + setup_.nap_s + queued_ * sample_copy_s_;
   return should_start_batch(queued_, setup_.largest_batch, static_cast<int>(running_.size()),
-                            expected_s - running_for_s(), 0.15 * expected_s + setup_.nap_s);
+                            expected_s - running_for_s(), lead_s);
 }
 
-BatchServer::Part BatchServer::take_part(std::size_t most_samples, engine::Batch& batch) {
+BatchServer::Part BatchServer::take_part(std::size_t most_samples) {
   Delivery& delivery = waiting_.front();
   const auto left = std::span(delivery.header.sample_bytes).subspan(taken_from_front_);
   Part part{.client = delivery.client,
@@ -43,11 +44,11 @@ BatchServer::Part BatchServer::take_part(std::size_t most_samples, engine::Batch
             .completes_delivery = left.size() <= most_samples};
   std::size_t bytes = 0;
   for (const std::uint32_t size : left.first(part.samples)) {
-    batch.sample_bytes.push_back(size);
     bytes += size;
     part.output_floats += setup_.model.output_floats(size);
   }
-  batch.pieces.push_back(delivery.payload.first(bytes));
+  part.sample_bytes.assign(left.begin(), left.begin() + static_cast<std::ptrdiff_t>(part.samples));
+  part.payload = delivery.payload.first(bytes);
   delivery.payload = delivery.payload.subspan(bytes);
   taken_from_front_ = part.completes_delivery ? 0 : taken_from_front_ + part.samples;
   if (part.completes_delivery) waiting_.pop_front();
@@ -57,9 +58,14 @@ BatchServer::Part BatchServer::take_part(std::size_t most_samples, engine::Batch
 void BatchServer::start_batch() {
   if (!computing()) front_began_ns_ = now_ns();
   Running& running = running_.emplace_back(Running{.samples = std::min(queued_, setup_.largest_batch)});
+  for (std::size_t room = running.samples; room > 0; room -= running.parts.back().samples)
+    running.parts.push_back(take_part(room));
+  // A client's messages lie end to end, so they go to the device as one copy.
+  std::ranges::stable_sort(running.parts, {}, &Part::client);
   engine::Batch batch;
-  while (std::ssize(batch.sample_bytes) < running.samples) {
-    running.parts.push_back(take_part(running.samples - batch.sample_bytes.size(), batch));
+  for (const Part& part : running.parts) {
+    batch.pieces.push_back(part.payload);
+    batch.sample_bytes.insert(batch.sample_bytes.end(), part.sample_bytes.begin(), part.sample_bytes.end());
   }
   queued_ -= running.samples;
   setup_.engine.submit(batch);
@@ -68,6 +74,7 @@ void BatchServer::start_batch() {
 void BatchServer::finish_batch(const engine::Answers& answers) {
   front_began_ns_ = now_ns() - to_ns(answers.copy_out_s);
   const Running& running = running_.front();
+  sample_copy_s_ = answers.copy_in_s / running.samples;
   auto checksums = answers.checksums.begin();
   auto outputs = answers.outputs.begin();
   for (const Part& part : running.parts) {

@@ -40,13 +40,15 @@ class BatchServer final : public Server {
     std::size_t output_floats = 0;
     Timing timing;
     bool completes_delivery = false;
+    std::vector<std::uint32_t> sample_bytes;
+    std::span<const std::byte> payload;
   };
   struct Running {
     int samples = 0;
     std::vector<Part> parts;
   };
 
-  Part take_part(std::size_t most_samples, engine::Batch& batch);
+  Part take_part(std::size_t most_samples);
   void start_batch();
   void finish_batch(const engine::Answers& answers);
   [[nodiscard]] double running_for_s() const;
@@ -60,6 +62,7 @@ class BatchServer final : public Server {
   int queued_ = 0;
   std::deque<Running> running_;
   std::int64_t front_began_ns_ = 0;
+  double sample_copy_s_ = 0;  ///< to the device, in the last batch
 };
 
 }  // namespace hpinfer::serving

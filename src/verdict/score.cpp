@@ -11,6 +11,8 @@
 #include <set>
 #include <tuple>
 
+#include "verdict/score_rules.hpp"
+
 namespace hpinfer::verdict {
 namespace {
 
@@ -20,20 +22,7 @@ using records::TestResult;
 using records::TestSettings;
 using Texts = std::vector<std::string>;
 
-constexpr double official_duration_s = 600;
 constexpr std::int64_t official_seed = 1;
-
-struct Workload {
-  std::string_view model;
-  std::optional<double> latency_ms;
-  std::optional<double> ttft_ms;
-  std::optional<double> tpot_ms;
-};
-
-constexpr auto workloads =
-    std::to_array<Workload>({{.model = "resnet50", .latency_ms = 15},
-                             {.model = "bert-large", .latency_ms = 130},
-                             {.model = "llama3.1-8b", .ttft_ms = 2000, .tpot_ms = 100}});
 
 int bits_of(Precision precision) {
   if (precision == Precision::fp16 || precision == Precision::bf16) return 16;
@@ -73,21 +62,21 @@ struct Candidate {
   }
 };
 
-Texts objections_to(const Candidate& test, const Workload& workload) {
+Texts objections_to(const Candidate& test, const ClassRules& rules, const ScoredWorkload& workload) {
   const TestSettings& settings = test.first().settings;
   Texts objections;
   if (!test.valid()) objections.emplace_back("INVALID");
   // An Offline run may end a little early or late, with its last batch.
-  const auto cut_short = [](const TestResult* run) { return run->duration_s < 0.99 * official_duration_s; };
-  if (settings.duration_s < official_duration_s ||
+  const auto cut_short = [&](const TestResult* run) { return run->duration_s < 0.99 * rules.duration_s; };
+  if (settings.duration_s < rules.duration_s ||
       (test.valid() && std::ranges::any_of(test.runs, cut_short))) {
-    objections.emplace_back("shorter than 600 s");
+    objections.push_back(fmt::format("shorter than {:g} s", rules.duration_s));
   }
   if (settings.seed != official_seed) objections.emplace_back("the seed is not 1");
   if (test.first().weights != "synthetic") objections.emplace_back("the weights are not the seeded ones");
   if (settings.input_tokens || settings.output_tokens) objections.emplace_back("the lengths are fixed");
   if (!settings.inputs.empty()) objections.emplace_back("the inputs are not the seeded ones");
-  if (bits_of(settings.precision) == 32) objections.emplace_back("the precision is not of 16 or 8 bits");
+  if (bits_of(settings.precision) > rules.widest_bits) objections.emplace_back("the precision is not of 16 or 8 bits");
   const auto looser = [](std::optional<double> used, std::optional<double> rule) {
     return rule && (!used || *used > *rule);
   };
@@ -106,7 +95,7 @@ using League = std::pair<int, records::BackendKind>;
 League league_of(const TestSettings& settings) { return {bits_of(settings.precision), settings.backend}; }
 
 /// Of the tests that fill one of the six places: a valid one, then an official one, then the fastest.
-std::optional<Candidate> choose(const JobResult& job, const League& league, const Workload& workload,
+std::optional<Candidate> choose(const JobResult& job, const League& league, const ClassRules& rules, const ScoredWorkload& workload,
                                 bool server) {
   std::map<int, Candidate> tests;
   for (const TestResult& run : job.tests) {
@@ -123,16 +112,17 @@ std::optional<Candidate> choose(const JobResult& job, const League& league, cons
   };
   std::optional<Candidate> best;
   for (auto& [index, test] : tests) {
-    test.objections = objections_to(test, workload);
+    test.objections = objections_to(test, rules, workload);
     if (!best || merit(test) > merit(*best)) best = test;
   }
   return best;
 }
 
 /// By workload.
-using Three = std::array<std::optional<Candidate>, workloads.size()>;
+using Three = std::array<std::optional<Candidate>, scored_models>;
 
 struct Six {
+  const ClassRules* rules = &full_class;
   League league{16, records::BackendKind::automatic};
   Three server;
   Three local;
@@ -150,18 +140,24 @@ struct Six {
   }
 };
 
-/// The fullest league; of equals, the first in the job.
+/// The fullest class and league; of equals, the first in the job.
 Six choose_six(const JobResult& job) {
+  // The small class's other two models also serve for trying things out.
+  const auto marks_small_class = [](const TestResult& run) { return run.settings.model == "bert-mini"; };
+  std::vector<const ClassRules*> classes{&full_class};
+  if (std::ranges::any_of(job.tests, marks_small_class)) classes.push_back(&small_class);
   Six best;
-  std::set<League> seen;
-  for (const TestResult& run : job.tests) {
-    Six six{league_of(run.settings)};
-    if (!seen.insert(six.league).second) continue;
-    for (std::size_t model = 0; model < workloads.size(); ++model) {
-      six.server.at(model) = choose(job, six.league, workloads.at(model), true);
-      six.local.at(model) = choose(job, six.league, workloads.at(model), false);
+  for (const ClassRules* rules : classes) {
+    std::set<League> seen;
+    for (const TestResult& run : job.tests) {
+      Six six{rules, league_of(run.settings)};
+      if (!seen.insert(six.league).second) continue;
+      for (std::size_t model = 0; model < scored_models; ++model) {
+        six.server.at(model) = choose(job, six.league, *rules, rules->workloads.at(model), true);
+        six.local.at(model) = choose(job, six.league, *rules, rules->workloads.at(model), false);
+      }
+      if (six.merit() > best.merit()) best = six;
     }
-    if (six.merit() > best.merit()) best = six;
   }
   return best;
 }
@@ -205,10 +201,11 @@ records::Score score_of(const JobResult& job, const Six& six) {
   records::Score score{.precision_bits = six.league.first,
                        .single_node = job.node_count == 1,
                        .rgemm_tflop_per_s = gemm_rate(job, six.league),
-                       .efficiency_scope = shared_energy_scope(six.server)};
-  for (std::size_t model = 0; model < workloads.size(); ++model) {
+                       .efficiency_scope = shared_energy_scope(six.server),
+ .class_ = six.rules->name};
+  for (std::size_t model = 0; model < scored_models; ++model) {
     records::ScorePart& part = score.parts.emplace_back();
-    part.model = workloads.at(model).model;
+    part.model = six.rules->workloads.at(model).model;
     if (const auto& test = six.server.at(model); test && test->valid()) {
       part.server_test_index = test->first().test_index;
       part.server_tflop_per_s = test->tflop_per_s();
@@ -230,17 +227,17 @@ records::Score score_of(const JobResult& job, const Six& six) {
 /// One line for each objection, with the tests that it holds for.
 Texts unofficial_reasons(const Six& six) {
   std::map<std::string, Texts> tests_by_objection;
-  for (std::size_t model = 0; model < workloads.size(); ++model) {
+  for (std::size_t model = 0; model < scored_models; ++model) {
     for (const auto& [test, kind] : {std::pair(&six.server.at(model), "Server with spread"),
                                      std::pair(&six.local.at(model), "Offline with local")}) {
       for (const std::string& objection : *test ? (*test)->objections : Texts{"not run"}) {
-        tests_by_objection[objection].push_back(fmt::format("{} {}", workloads.at(model).model, kind));
+        tests_by_objection[objection].push_back(fmt::format("{} {}", six.rules->workloads.at(model).model, kind));
       }
     }
   }
   Texts reasons;
   for (const auto& [objection, tests] : tests_by_objection) {
-    const bool all = tests.size() == 2 * workloads.size();
+    const bool all = tests.size() == 2 * scored_models;
     reasons.push_back(
         fmt::format("{}: {}", objection, all ? "all six tests" : fmt::to_string(fmt::join(tests, ", "))));
   }

@@ -1,11 +1,15 @@
 #include "verdict/traffic_account.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <limits>
 #include <map>
 #include <numeric>
 #include <stdexcept>
 #include <utility>
+
+#include "records/text.hpp"
 
 namespace hpinfer::verdict {
 namespace {
@@ -147,6 +151,22 @@ std::vector<TrafficRow> batch_account(const records::TestResult& test,
     rows.push_back(batch_row(rank, test.duration_s, of_others.mean_ms(), links[rank.rank]));
   }
   return rows;
+}
+
+std::optional<std::string> crowded_answer_path(const records::TestResult& test,
+                                               std::span<const std::optional<Link>> links,
+                                               std::size_t answer_bytes) {
+  if (links.empty()) return std::nullopt;
+  for (const records::RankRow& row : test.ranks) {
+    const std::optional<Link>& link = links[row.rank];
+    const double bytes_per_s = static_cast<double>(row.served * answer_bytes) / test.duration_s;
+    if (!link || bytes_per_s < link->bytes_per_s / 2) continue;
+    return fmt::format(
+        "Answers return over MPI, where rank {} sends {}/s on a link of {}/s. That may limit the rate: see "
+        "whether MPI uses the fast network.",
+        row.rank, records::format_bytes(bytes_per_s), records::format_bytes(link->bytes_per_s));
+  }
+  return std::nullopt;
 }
 
 }  // namespace hpinfer::verdict

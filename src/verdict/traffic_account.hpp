@@ -66,4 +66,10 @@ class StepAccount {
 std::vector<records::TrafficRow> batch_account(const records::TestResult& test,
                                                std::span<const std::optional<Link>> links);
 
+/// Answers return over MPI, which may be on a slower network than NCCL. A sentence, if they take over half of
+/// some rank's link.
+std::optional<std::string> crowded_answer_path(const records::TestResult& test,
+                                               std::span<const std::optional<Link>> links,
+                                               std::size_t answer_bytes);
+
 }  // namespace hpinfer::verdict

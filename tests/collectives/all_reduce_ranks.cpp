@@ -69,7 +69,7 @@ Bytes plain_sum(int ranks, std::size_t count, DataType type) {
 
 void expect_plain_sums(kernels::Device& device) {
   Communicator world = Communicator::world();
-  world.while_waiting([main = std::this_thread::get_id()] { EXPECT_EQ(std::this_thread::get_id(), main); });
+  world.while_waiting({[main = std::this_thread::get_id()] { EXPECT_EQ(std::this_thread::get_id(), main); }});
   const auto all_reduce = make_mpi_all_reduce(world, device, 0);
   const auto stream = device.make_stream(kernels::Priority::normal);
   const auto end = device.make_event();

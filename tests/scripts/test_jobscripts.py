@@ -1,6 +1,7 @@
 """The job scripts' own logic, against stand-ins for Slurm and the program. tests/slurm runs the real ones."""
 
 import shutil
+import tarfile
 
 import pytest
 from commands import ROOT, run
@@ -52,6 +53,22 @@ def test_a_warning_between_two_sizes_ends_the_sweep(job):
     done, calls = job("weak-scaling.sbatch", srun="trap 'exit 0' USR1; kill -USR1 $PPID; while :; do :; done")
     assert (done.returncode, len(calls)) == (4, 1)
     assert "-o weak-scaling-7" in done.stderr
+
+
+def test_the_first_run_carries_on_past_failures_and_cleans_its_logs(job, tmp_path):
+    said = "hpinfer: rank 1 on b.example.org (GPU-8f6b1c2a-0000-1111): 10.1.2.3 fe80::1:2 /home/kim/x.h5 at 3 GB/s"
+    srun = (
+        f'case "$*" in *nccl*) echo "NCCL_IB_HCA set by environment to mlx5_9"; echo "{said}"; exit 3 ;; esac'
+    )
+    done, calls = job("first-run.sbatch", "-o", "out", srun=srun)
+    assert done.returncode == 1 and len(calls) == 14
+    with tarfile.open(tmp_path / "out.tar.gz") as archive:
+        texts = {file.name: archive.extractfile(file).read().decode() for file in archive if file.isfile()}
+    cleaned = "hpinfer: rank 1 on node1 (UUID): ADDRESS ADDRESS PATH at 3 GB/s"
+    assert texts["first-run/text-nccl.log"] == cleaned + "\n"
+    table = texts["first-run/table.txt"]
+    assert table.count(f"status 3: {cleaned}") == 6 and table.count(" PASS ") == 8
+    assert job("first-run.sbatch", "-o", "out")[0].returncode == 2
 
 
 def test_a_launcher_that_starts_singletons_is_passed_over(job):

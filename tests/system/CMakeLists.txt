@@ -1,17 +1,5 @@
-add_executable(faulty_hpinfer planted_faults.cpp planted_machine.cpp ${PROJECT_SOURCE_DIR}/src/main.cpp)
-target_link_libraries(faulty_hpinfer PRIVATE hpinfer_cli ${CMAKE_DL_LIBS})
-target_include_directories(faulty_hpinfer PRIVATE ../telemetry)
+hpinfer_planted_program(faulty_hpinfer planted_faults.cpp planted_machine.cpp)
 target_compile_options(faulty_hpinfer PRIVATE -O0)
-add_dependencies(faulty_hpinfer fake_nvml)
-foreach(source planted_faults.cpp planted_machine.cpp)
-  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${source})
-  file(READ ${source} code)
-  # clang-format splits long strings.
-  string(REGEX REPLACE "\"[ \n]+\"" "" code "${code}")
-  string(REGEX MATCHALL "_ZN7hpinfer[A-Za-z0-9_]+" symbols "${code}")
-  list(TRANSFORM symbols PREPEND LINKER:--wrap=)
-  target_link_options(faulty_hpinfer PRIVATE ${symbols})
-endforeach()
 
 if(HPINFER_PYTHON)
   set(programs HPINFER=$<TARGET_FILE:hpinfer> FAULTY_HPINFER=$<TARGET_FILE:faulty_hpinfer> MPIEXEC=${MPIEXEC_EXECUTABLE}

@@ -1,40 +1,14 @@
 """Runs the real executable, as a user would."""
 
-import json
 import os
 import shlex
 import subprocess
-from dataclasses import dataclass
-from functools import cached_property
-from pathlib import Path
 
 import pytest
+from jobs import Job
 from made_up_nodes import made_up_nodes  # noqa: F401 (a fixture)
 from mock_server import mock_server  # noqa: F401 (a fixture)
 from shaped_link import shaped_link, shaped_network  # noqa: F401 (a fixture)
-
-
-@dataclass
-class Job:
-    status: int
-    stdout: str
-    stderr: str
-    file: Path
-
-    @cached_property
-    def result(self):
-        assert self.file.exists(), self.stderr
-        return json.loads(subprocess.check_output([os.environ["HPINFER"], "show", self.file, "--json"]))
-
-    @property
-    def test(self):
-        (only,) = self.result["tests"]
-        return only
-
-    @property
-    def messages(self):
-        # Open MPI 5 ends its own notices with a NUL.
-        return [line for line in self.stderr.replace("\0", "").splitlines() if line.startswith("hpinfer:")]
 
 
 @pytest.fixture

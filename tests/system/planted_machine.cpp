@@ -1,14 +1,14 @@
 // With PLANTED_MACHINE, the ranks run on made-up nodes, PLANTED_NODE_RANKS to each. A node's files are in a
 // numbered folder there, and its GPUs, "UUID@BUS_ID" between blanks, in PLANTED_GPUS. The host does their
-// work.
+// work. Without that variable, the GPUs are those of the CUDA backend.
+#include "tests/system/planted_machine.hpp"
+
 #include <dlfcn.h>
 #include <fmt/format.h>
 
 #include <sstream>
 
-#include "fake_nvml.hpp"
 #include "kernels/backend.hpp"
-#include "planted.hpp"
 #include "run/build_info.hpp"
 #include "telemetry/affinity.hpp"
 #include "telemetry/health.hpp"
@@ -19,12 +19,16 @@ namespace {
 
 bool made_up() { return !setting("PLANTED_MACHINE").empty(); }
 
-int node() { return world_rank() / std::stoi(setting("PLANTED_NODE_RANKS")); }
+bool has_planted_gpus() { return !setting("PLANTED_GPUS").empty(); }
 
 telemetry::Sources machine() {
-  return made_up() ? telemetry::Sources{fmt::format("{}/{}", setting("PLANTED_MACHINE"), node())}
+  return made_up() ? telemetry::Sources{fmt::format("{}/{}", setting("PLANTED_MACHINE"), made_up_node())}
                    : telemetry::Sources{};
 }
+
+}  // namespace
+
+int made_up_node() { return made_up() ? world_rank() / std::stoi(setting("PLANTED_NODE_RANKS")) : 0; }
 
 /// The test puts the fake NVML where the loader finds it first.
 FakeGpu& fake_gpu() {
@@ -32,16 +36,14 @@ FakeGpu& fake_gpu() {
   return *static_cast<FakeGpu*>(dlsym(nvml, "fake_gpu"));
 }
 
-}  // namespace
-
 // NOLINTBEGIN(misc-use-internal-linkage)
 PLANT(visible_gpus, "_ZN7hpinfer7kernels12visible_gpusEv", decltype(kernels::visible_gpus));
 kernels::GpuSurvey planted_visible_gpus() {
-  if (!made_up()) return real_visible_gpus();
+  if (!has_planted_gpus()) return real_visible_gpus();
   kernels::GpuSurvey survey;
   std::istringstream gpus(setting("PLANTED_GPUS"));
   for (std::string uuid, bus_id; std::getline(gpus >> std::ws, uuid, '@') >> bus_id;) {
-    survey.gpus.push_back({"made-up GPU", fmt::format("{}-{}", uuid, node()), bus_id, 1U << 30U, 90, 132});
+    survey.gpus.push_back({"made-up GPU", fmt::format("{}-{}", uuid, made_up_node()), bus_id, 1U << 30U, 90, 132});
     fake_gpu().mig = uuid.starts_with("MIG");
   }
   fake_gpu().limit_w = fake_gpu().default_limit_w;
@@ -50,14 +52,14 @@ kernels::GpuSurvey planted_visible_gpus() {
 
 PLANT(open_cuda, "_ZN7hpinfer7kernels9open_cudaEi", decltype(kernels::open_cuda));
 std::unique_ptr<kernels::Backend> planted_open_cuda(int ordinal) {
-  return made_up() ? kernels::open_reference(1) : real_open_cuda(ordinal);
+  return has_planted_gpus() ? kernels::open_reference(1) : real_open_cuda(ordinal);
 }
 
 PLANT(describe_host, "_ZN7hpinfer9telemetry13describe_hostERNS_7records8RankInfoERKNS0_7SourcesE",
       decltype(telemetry::describe_host));
 void planted_describe_host(records::RankInfo& rank, const telemetry::Sources& /*sources*/) {
   real_describe_host(rank, machine());
-  if (made_up()) rank.host = fmt::format("node{}", node());
+  if (made_up()) rank.host = fmt::format("node{}", made_up_node());
 }
 
 PLANT(gpu_is_reachable,
@@ -101,6 +103,6 @@ std::vector<records::Property> planted_build_info() {
 }  // namespace hpinfer
 
 int MPI_Comm_split_type(MPI_Comm comm, int split_type, int key, MPI_Info info, MPI_Comm* newcomm) {
-  return hpinfer::made_up() ? PMPI_Comm_split(comm, hpinfer::node(), key, newcomm)
+  return hpinfer::made_up() ? PMPI_Comm_split(comm, hpinfer::made_up_node(), key, newcomm)
                             : PMPI_Comm_split_type(comm, split_type, key, info, newcomm);
 }

@@ -12,7 +12,7 @@ def small_resnet(folder, seed=1):
     return model
 
 
-def small_bert(folder):
+def small_bert(folder, **changes):
     torch.manual_seed(1)
     shape = tf.BertConfig(
         vocab_size=500,
@@ -22,6 +22,7 @@ def small_bert(folder):
         intermediate_size=128,
         initializer_range=0.2,
     )
+    shape.update(changes)
     model = tf.BertForQuestionAnswering(shape).eval()
     model.save_pretrained(folder)
     return model

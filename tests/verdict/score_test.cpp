@@ -146,5 +146,26 @@ TEST_F(Score, OutsideServersAndAccuracyRunsFillNoPlace) {
                           HasSubstr("never official")));
 }
 
+TEST_F(Score, TheSmallClassHasItsOwnModelsLengthAndBoundsAndTakesFp32) {
+  EXPECT_EQ(score().class_, records::ScoreClass::full);
+  for (TestResult& run : job.tests) {
+    run.settings.model = std::array{"resnet50", "bert-mini", "llama-tiny"}.at(run.test_index % 3);
+    run.settings.precision = Precision::fp32;
+    run.settings.duration_s = run.duration_s = 20;
+  }
+  job.tests[0].settings.latency_bound_ms = 3000;
+  job.tests[1].settings.latency_bound_ms = 1000;
+  job.tests[2].settings.tpot_bound_ms = 200;
+  EXPECT_EQ(score().class_, records::ScoreClass::small);
+  EXPECT_THAT(score().rserve_tflop_per_s, about(200));
+  EXPECT_TRUE(job.official);
+
+  job.tests[1].settings.latency_bound_ms = 1001;
+  job.tests[5].settings.duration_s = 19;
+  score();
+  EXPECT_THAT(job.unofficial_reasons, ElementsAre("shorter than 20 s: llama-tiny Offline with local",
+                                                  HasSubstr("looser than the rules': bert-mini Server")));
+}
+
 }  // namespace
 }  // namespace hpinfer::verdict

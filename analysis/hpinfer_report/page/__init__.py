@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..errors import InputError, ResultError
-from ..files import Sources, each_usable, read_all, require_any
+from ..files import Sources, each_usable, read_all, require_any, require_one_origin
 from ..hdf5 import check_readable
 from ..output import replacing
 from ..result import Result
@@ -54,6 +54,7 @@ def html(sources: Sources, test: str | None = None) -> Page:
     readable, refused = read_all(sources, MOST_FILES)
     results = each_usable(_sound, readable, refused)
     require_any(results, refused)
+    require_one_origin(results)
     subjects = [
         Subject(result, tests, index, len(results) == 1)
         for index, result in enumerate(results)

@@ -31,6 +31,8 @@ class Verdict:
 
 def _badges(result: Result) -> list[tuple[str, str]]:
     badges = [(result.shortfall.replace("partial result", "PARTIAL"), "warn")] if result.shortfall else []
+    if result.simulation:
+        badges.append((f"SIMULATED: {result.simulation}, no measurement", "bad"))
     if result.acceptance:
         badges.append((f"Acceptance: {result.acceptance}", _TONES.get(result.acceptance, "warn")))
     valid = [run.valid for run in result.runs] + [probe.valid for probe in result.probes]
@@ -38,6 +40,8 @@ def _badges(result: Result) -> list[tuple[str, str]]:
         badges.append((f"{valid.count(False):,} of {plural(len(valid), 'run')} INVALID", "bad"))
     elif valid:
         badges.append((f"{len(valid):,} of {plural(len(valid), 'run')} VALID", "good"))
+    if result.score_class != "full":
+        badges.append((f"{result.score_class.capitalize()} class", "plain"))
     return [
         *badges,
         (f"OFFICIAL, ruleset {result.ruleset}", "good") if result.official else ("UNOFFICIAL", "plain"),
@@ -51,7 +55,7 @@ def _remarks(result: Result) -> list[str]:
             0, "The job ended before its plan did, so this report covers only the runs that finished."
         )
     if not result.score:
-        remarks.append("There is no score: that takes the six tests of official.toml.")
+        remarks.append("There is no score: that takes the six tests of official.toml or small.toml.")
     elif not result.official:
         remarks.append(f"Unofficial: {'; '.join(result.unofficial_reasons)}.")
     return remarks

@@ -1,10 +1,12 @@
 # The backend again, as plain C++ against emulator/, but for the files that call NVIDIA's libraries or driver.
+# Objects, so that a program that links them takes none of the real backend's.
 file(GLOB backend CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/kernels/cuda/*.cpp ${PROJECT_SOURCE_DIR}/kernels/cuda/*.cu)
 list(FILTER backend EXCLUDE REGEX "/(cublas|cudnn|survey)\\.cpp$")
 set_source_files_properties(${backend} PROPERTIES LANGUAGE CXX)
-add_library(emulated_cuda STATIC ${backend} emulator/fibers.cpp)
+file(GLOB emulator CONFIGURE_DEPENDS emulator/*.cpp)
+add_library(emulated_cuda OBJECT ${backend} ${emulator})
 set_target_properties(emulated_cuda PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
-set_source_files_properties(emulator/fibers.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+set_source_files_properties(${emulator} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_include_directories(emulated_cuda SYSTEM PUBLIC emulator)
 target_link_libraries(emulated_cuda PUBLIC hpinfer_conformance)
 # A GPU faults on a misaligned access, which a CPU would forgive.

@@ -1,6 +1,6 @@
 // The backend's own source, kernels and tuning included, on the CPU and against the reference.
 // cuDNN and cuBLASLt take no part: the plans that they would offer are supplied here, right and wrong.
-#include <cuda_runtime_api.h>
+#include <cuda_runtime.h>
 #include <gmock/gmock.h>
 
 #include <algorithm>
@@ -15,6 +15,7 @@
 #include "kernels/cuda/runtime.hpp"
 #include "kernels/host/precision.hpp"
 #include "tests/kernels/cuda/emulator/fibers.hpp"
+#include "tests/kernels/cuda/emulator/reference_plans.hpp"
 
 namespace hpinfer::kernels::cuda {
 namespace {
@@ -22,57 +23,19 @@ namespace {
 using conformance::OpCase;
 using testing::AllOf;
 using testing::Contains;
+using testing::ElementsAre;
 using testing::HasSubstr;
+using testing::IsEmpty;
+using testing::Not;
 using testing::Pair;
 using testing::ThrowsMessage;
-
-/// Zeros where `data` is null. The emulator's device memory is the host's.
-Weights weights_at(const void* data, std::int64_t count, DataType type) {
-  return {count, [=](std::int64_t first, std::span<float> out) {
-            if (data == nullptr)
-              std::ranges::fill(out, 0.0F);
-            else
-              widen(static_cast<const std::byte*>(data) + first * size_of(type), type, out);
-          }};
-}
-
-/// Has the reference backend solve `p`.
-void solve(const ConvProblem& p, const Arguments& arguments) {
-  const std::int64_t filters = p.out_channels * p.kernel * p.kernel * p.in_channels;
-  const Conv op{p.in_size,
-                p.in_channels,
-                p.out_channels,
-                p.kernel,
-                p.stride,
-                p.padding,
-                weights_at(arguments.weight, filters, p.type),
-                weights_at(p.bias ? arguments.bias : nullptr, p.out_channels, p.output_type),
-                p.residual,
-                p.activation};
-  const auto input = read_weights(
-      weights_at(arguments.operands.input, p.samples * p.in_size * p.in_size * p.in_channels, p.type));
-  const auto residual = read_weights(weights_at(arguments.operands.residual, p.outputs(), p.type));
-  std::vector<float> output(p.outputs());
-  const auto reference = open_reference(1);
-  const auto layer = reference->load(op, DataType::fp32);
-  const auto stream = reference->device().make_stream(Priority::normal);
-  const Shape shape{p.samples, p.samples, 1};
-  const Buffer scratch = reference->device().allocate(layer->scratch_bytes(shape));
-  layer->prepare(shape, {input.data(), residual.data(), output.data(), nullptr, scratch.data()},
-                 *stream)(*stream);
-  stream->synchronize();
-  narrow(output, p.output_type, arguments.operands.output);
-}
 
 Candidate candidate(std::string name, const Plan& plan) {
   return {std::move(name), [plan] { return plan; }};
 }
 
-/// The work is queued as a kernel would be, so that a graph can capture it.
 Candidate solving(std::string name, const ConvProblem& problem) {
-  return candidate(std::move(name), [problem](const Arguments& arguments, Stream& stream) {
-    emulator::queue(static_cast<cudaStream_t>(stream.native()), [=] { solve(problem, arguments); });
-  });
+  return candidate(std::move(name), reference_plan(problem));
 }
 
 struct Offers {
@@ -83,28 +46,21 @@ struct Offers {
   std::function<Candidates(const AttentionProblem&)> attention = [](const AttentionProblem&) -> Candidates {
     throw Unfit("not supported");
   };
+  Version version{9, 25, 0};
+  int compute_capability = 90;
 };
 
 class Supplier final : public Cudnn, public Cublas {
  public:
   explicit Supplier(Offers offers) : offers_(std::move(offers)) {}
 
-  std::string version() const override { return "none"; }
+  Version version() const override { return offers_.version; }
   Candidates conv(const ConvProblem& problem, Engines /*engines*/) override {
     return problem.is_matrix_product() ? Candidates{} : offers_.conv(problem);
   }
   Candidates product(const ConvProblem& problem) override { return offers_.conv(problem); }
   Candidates attention(const AttentionProblem& problem) override { return offers_.attention(problem); }
-  Plan double_product(std::int64_t n) override {
-    return [n](const Arguments& arguments, Stream& stream) {
-      emulator::queue(static_cast<cudaStream_t>(stream.native()), [n, operands = arguments.operands] {
-        const auto* rows = static_cast<const double*>(operands.input);
-        for (std::int64_t at = 0; at < n * n; ++at)
-          static_cast<double*>(operands.output)[at] =
-              std::inner_product(rows + at / n * n, rows + at / n * n + n, rows + (n + at % n) * n, 0.0);
-      });
-    };
-  }
+  Plan double_product(std::int64_t order) override { return reference_double_product(order); }
 
  private:
   Offers offers_;
@@ -112,7 +68,7 @@ class Supplier final : public Cudnn, public Cublas {
 
 std::unique_ptr<Backend> open_emulated(const Offers& offers = {}, int multiprocessors = 1) {
   Context context{
-      open_device(0, {.name = "emulated", .compute_capability = 90, .processors = multiprocessors}),
+      open_device(0, {.name = "emulated", .compute_capability = offers.compute_capability, .processors = multiprocessors}),
       std::make_unique<Supplier>(offers), std::make_unique<Supplier>(offers)};
   context.tuner = Tuner({.plans = 100, .final_rounds = 0});
   return make_backend(std::move(context));
@@ -285,8 +241,10 @@ TEST(Emulated, AnAttentionPlanThatFailsOnlyOnUnusedSamplesIsDropped) {
   offers.attention = [](const AttentionProblem& problem) {
     return Candidates{candidate("brittle", [problem](const Arguments& arguments, Stream& stream) {
       attend_in_tiles(problem, arguments, stream);
-      if (RaggedIndex::in(arguments.operands.scratch, problem.samples).lengths[problem.samples - 1] == 0)
-        fill(static_cast<std::byte*>(arguments.operands.output) + 1234, 0xFF, 2, stream);
+      emulator::launch(static_cast<cudaStream_t>(stream.native()), {}, [=] {
+        if (RaggedIndex::in(arguments.operands.scratch, problem.samples).lengths[problem.samples - 1] == 0)
+          static_cast<std::uint16_t*>(arguments.operands.output)[617] = 0xFFFF;
+      });
     })};
   };
   const auto backend = open_emulated(offers);
@@ -294,14 +252,113 @@ TEST(Emulated, AnAttentionPlanThatFailsOnlyOnUnusedSamplesIsDropped) {
   EXPECT_THAT(backend->tuning(), Contains(Pair(HasSubstr("dropped"), HasSubstr("brittle: an output"))));
 }
 
+TEST(Emulated, CudnnGetsNoEmptySequencesBeforeItPromisesToHandleThem) {
+  for (const auto& [version, is_asked] : {std::pair(Version{9, 24, 9}, false), {Version{9, 25, 0}, true}}) {
+    bool asked = false;
+    Offers offers{.version = version};
+    offers.attention = [&](const AttentionProblem& problem) {
+      asked = true;
+      return Candidates{candidate("right", reference_plan(problem))};
+    };
+    const auto backend = open_emulated(offers);
+    expect_conforms(*backend, case_named("attention, head size 16"));
+    EXPECT_EQ(asked, is_asked);
+    EXPECT_THAT(backend->tuning(), ElementsAre(Pair(HasSubstr("attention"), is_asked ? "right" : "own tiles")));
+  }
+}
+
+TEST(Emulated, PlansBesideNcclAreAskedForTheOtherMultiprocessorsAndKeptApart) {
+  std::set<int> asked_for;
+  Offers offers;
+  offers.conv = [&](const ConvProblem& problem) {
+    asked_for.insert(problem.processors);
+    return problem.processors == 100 ? Candidates{} : Candidates{solving("right", problem)};
+  };
+  const auto backend = open_emulated(offers, 132);
+  for (const int left : {4, 32, 0}) {
+    backend->leave_processors(left);
+    expect_conforms(*backend, case_named("conv 3x3 + residual"));
+  }
+  EXPECT_THAT(asked_for, ElementsAre(0, 100, 128));
+  EXPECT_THAT(backend->tuning(), ElementsAre(Pair(Not(HasSubstr("multiprocessors")), "right"),
+                                             Pair(HasSubstr("on 100 multiprocessors"), "right"),
+                                             Pair(HasSubstr("on 128 multiprocessors"), "right")));
+}
+
+TEST(Emulated, OnBlackwellUnfusedPlansCompeteInLargeBuckets) {
+  for (const auto& [capability, samples, competes] :
+       {std::tuple(100, 32, true), {100, 40, false}, {100, 16, false}, {90, 32, false}}) {
+    bool asked_for_bare = false;
+    Offers offers{.compute_capability = capability};
+    offers.conv = [&](const ConvProblem& problem) {
+      asked_for_bare |= !problem.bias;
+      return Candidates{solving("right", problem)};
+    };
+    OpCase conv = image_case("conv", Conv{3, 8, 8, 3, 1, 1, patterned(8 * 9 * 8), patterned(8)}, 0, 9 * 8);
+    conv.shape = {samples, samples, 1};
+    conv.starts.resize(samples + 1);
+    std::iota(conv.starts.begin(), conv.starts.end(), 0);
+    conv.input = pattern(samples * 9 * 8);
+    expect_conforms(*open_emulated(offers), conv);
+    EXPECT_EQ(asked_for_bare, competes) << capability << " " << samples;
+  }
+}
+
+TEST(Emulated, AFaultyCublasOnBlackwellDrawsAWarning) {
+  EXPECT_THAT(open_emulated({.version = {13, 1, 0}, .compute_capability = 103})->warnings(),
+              ElementsAre(HasSubstr("cuBLASLt 13.1.0 has a known fault")));
+  EXPECT_THAT(open_emulated({.version = {13, 1, 1}, .compute_capability = 100})->warnings(), IsEmpty());
+  EXPECT_THAT(open_emulated({.version = {13, 1, 0}, .compute_capability = 90})->warnings(), IsEmpty());
+}
+
+class Switches : public testing::Test {
+ protected:
+  void TearDown() override { unsetenv("HPINFER_DISABLE"); }
+
+  /// The plan that a case gets with `features` switched off.
+  static std::string plan_without(const char* features, const OpCase& op_case, DataType precision) {
+    setenv("HPINFER_DISABLE", features, 1);
+    const auto backend = open_emulated();
+    expect_conforms(*backend, op_case, precision);
+    return backend->tuning().begin()->second;
+  }
+};
+
+TEST_F(Switches, EachFamilyOfPlansCanBeTurnedOff) {
+  const OpCase conv = case_named("conv 3x3 + residual");
+  EXPECT_EQ(plan_without("", conv, DataType::fp16), "right");
+  EXPECT_EQ(plan_without("cudnn-conv", conv, DataType::fp16), "own direct");
+  const OpCase linear = image_case("linear", Linear{64, 16, patterned(64 * 16)}, 64, 16);
+  EXPECT_THAT(plan_without("cublaslt", linear, DataType::fp16), HasSubstr("own few rows"));
+  EXPECT_EQ(plan_without("few-rows", linear, DataType::fp16), "right");
+  const OpCase attention = text_case("attention", Attention{1, 64, 0.125F}, 3 * 64, 64);
+  EXPECT_THAT(plan_without("", attention, DataType::fp16), HasSubstr("own flash"));
+  EXPECT_EQ(plan_without("flash", attention, DataType::fp16), "own tiles");
+  const auto cases = conformance::op_cases(DataType::int8);
+  const OpCase narrow = *std::ranges::find_if(cases, [](const OpCase& each) { return std::holds_alternative<Conv>(each.op); });
+  EXPECT_THAT(plan_without("warp-tiles, few-rows", narrow, DataType::int8), HasSubstr("own warpgroup tiles"));
+  EXPECT_THAT(plan_without("warpgroup-tiles,few-rows", narrow, DataType::int8), HasSubstr("own tiles"));
+}
+
+TEST_F(Switches, EarlyStartsCanBeTurnedOff) {
+  const OpCase attention = text_case("attention", Attention{1, 64, 0.125F}, 3 * 64, 64);
+  emulator::early_launches = 0;
+  plan_without("early-starts", attention, DataType::fp16);
+  EXPECT_EQ(emulator::early_launches, 0);
+  plan_without("", attention, DataType::fp16);
+  EXPECT_GT(emulator::early_launches, 0);
+}
+
 TEST(Emulated, TheRaggedIndexCountsElements) {
   const auto device = open_device(0, {});
   const std::vector<std::int32_t> starts{0, 3, 4, 4};
   const Buffer output = device->allocate(6 * 16 * 2);
   const Buffer scratch = device->allocate(RaggedIndex::scratch_bytes(3));
+  const auto stream = device->make_stream(Priority::normal);
   index_sequences({.samples = 3, .longest = 3, .heads = 2, .head_size = 8},
                   {{3, 6, 3}, {.output = output.data(), .starts = starts.data(), .scratch = scratch.data()}},
-                  *device->make_stream(Priority::normal));
+                  *stream);
+  stream->synchronize();
   const auto index = RaggedIndex::in(scratch.data(), 3);
   EXPECT_THAT(std::span(index.lengths, 3), testing::ElementsAre(3, 1, 0));
   EXPECT_THAT(std::span(index.input_offsets, 4), testing::ElementsAre(0, 144, 192, 192));
@@ -389,12 +446,15 @@ TEST(Emulated, AGraphKeepsItsHostFunctionsAndRecordsItsEventsAtEachLaunch) {
   for (int launches = 0; launches < 2; ++launches) {
     EXPECT_EQ(*calls, launches);
     stream->record(*outside);
+    stream->synchronize();
     outside->nap(1e-3);
     graph(*stream);
+    stream->synchronize();
     EXPECT_GE(inside->seconds_since(*outside), 0.9e-3);
   }
   graph = nullptr;
   stream->call([calls] { ++*calls; });
+  stream->synchronize();
   EXPECT_EQ(*calls, 3);
   EXPECT_EQ(calls.use_count(), 1);
 }
@@ -406,8 +466,8 @@ TEST(Emulated, AHostFunctionsExceptionSurfacesInALaterEvent) {
   stream->call([] { throw std::runtime_error("the peer is gone"); });
   stream->call([] { ADD_FAILURE() << "a later function ran"; });
   stream->record(*event);
-  EXPECT_THAT([&] { (void)event->reached(); }, ThrowsMessage<std::runtime_error>("the peer is gone"));
   EXPECT_THROW(stream->synchronize(), std::runtime_error);
+  EXPECT_THAT([&] { (void)event->reached(); }, ThrowsMessage<std::runtime_error>("the peer is gone"));
 }
 
 TEST(Emulated, RunningOutOfMemoryNamesTheCallAndSize) {

@@ -5,7 +5,10 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <bit>
+#include <thread>
+#include <tuple>
 #include <cstdint>
 #include <cstring>
 #include <map>
@@ -13,6 +16,7 @@
 #include "cuda_runtime_api.h"
 #include "tests/kernels/cuda/emulator/fibers.hpp"
 #include "tests/kernels/cuda/emulator/shared_memory.hpp"
+#include "tests/kernels/cuda/emulator/streams.hpp"
 
 #define __global__
 #define __device__
@@ -50,7 +54,7 @@ inline unsigned __vmaxu4(unsigned a, unsigned b) {
 }
 
 inline void __syncthreads() { emulator::block_barrier(); }
-inline void __nanosleep(unsigned) {}
+inline void __nanosleep(unsigned nanoseconds) { std::this_thread::sleep_for(std::chrono::nanoseconds(nanoseconds)); }
 inline float rsqrtf(float x) { return 1 / sqrtf(x); }
 inline void atomicAdd(unsigned long long* sum, unsigned long long term) { *sum += term; }
 inline void atomicXor(unsigned long long* sum, unsigned long long term) { *sum ^= term; }
@@ -103,6 +107,10 @@ struct cudaLaunchConfig_t {
   unsigned numAttrs;
 };
 
+namespace emulator {
+inline std::atomic<int> early_launches = 0;
+}
+
 /// Refuses the geometries that a GPU would.
 template <class... Parameters>
 cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t* config, void (*kernel)(Parameters...),
@@ -112,9 +120,12 @@ cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t* config, void (*kernel)(
   const unsigned threads = block.x * block.y * block.z;
   if (threads == 0 || threads > 1024 || grid.x * grid.y * grid.z == 0 || grid.y > 65535 || grid.z > 65535)
     return cudaErrorInvalidConfiguration;
-  return emulator::queue(config->stream, [=, bytes = config->dynamicSmemBytes, early = config->numAttrs > 0] {
-    if (std::cmp_greater(bytes, shared_limits[reinterpret_cast<const void*>(kernel)]))
-      emulator::fault("a launch exceeds its kernel's limit of shared memory");
+  if (std::cmp_greater(config->dynamicSmemBytes, shared_limits[reinterpret_cast<const void*>(kernel)]))
+    return cudaErrorInvalidValue;
+  const bool early = config->numAttrs > 0;
+  if (early) ++emulator::early_launches;
+  const std::tuple packed(arguments...);
+  return emulator::launch(config->stream, std::as_bytes(std::span(&packed, 1)), [=, bytes = config->dynamicSmemBytes] {
     emulator::shared_memory.assign(bytes, emulator::poison);
     emulator::run_grid(grid, block, [&] {
       emulator::own_state() = {};

@@ -1,134 +1,81 @@
-// Stands in for the part of the CUDA runtime that the backend calls. Device memory is the heap, and a
-// stream does its work at once, unless it is being captured.
+// Stands in for the part of the CUDA runtime that hpinfer calls. docs/emulation.md lists its rules.
 #pragma once
 
-#include <chrono>
-#include <cstdlib>
-#include <cstring>
-#include <functional>
-#include <optional>
-#include <utility>
-#include <vector>
+#include <cstddef>
 
 enum cudaError_t {
   cudaSuccess,
+  cudaErrorInvalidValue,
   cudaErrorMemoryAllocation,
-  cudaErrorNotReady,
   cudaErrorInvalidConfiguration,
+  cudaErrorInvalidDevice,
+  cudaErrorInvalidResourceHandle,
   cudaErrorIllegalState,
-  cudaErrorStreamCaptureUnsupported
+  cudaErrorNotReady,
+  cudaErrorIllegalAddress,
+  cudaErrorLaunchFailure,
+  cudaErrorNotPermitted,
+  cudaErrorStreamCaptureUnsupported,
+  cudaErrorStreamCaptureInvalidated,
+  cudaErrorStreamCaptureIsolation,
+  cudaErrorStreamCaptureWrongThread,
+  cudaErrorCapturedEvent
 };
 enum { cudaStreamNonBlocking, cudaMemcpyDefault, cudaHostAllocDefault, cudaStreamCaptureModeThreadLocal };
-
 enum { cudaEventRecordDefault, cudaEventRecordExternal };
 enum cudaStreamCaptureStatus { cudaStreamCaptureStatusNone, cudaStreamCaptureStatusActive };
 
-struct CUgraphExec_st : std::vector<std::function<void()>> {};
-struct CUstream_st {
-  std::optional<CUgraphExec_st> captured;
-};
+struct CUgraphExec_st;
+struct CUstream_st;
+struct CUevent_st;
 using cudaGraph_t = CUgraphExec_st*;
 using cudaGraphExec_t = CUgraphExec_st*;
 using cudaStream_t = CUstream_st*;
-using cudaEvent_t = std::chrono::steady_clock::time_point*;
+using cudaEvent_t = CUevent_st*;
 
-namespace emulator {
+struct cudaDeviceProp {
+  char name[256];
+  std::size_t totalGlobalMem;
+  int major, minor, multiProcessorCount, pciDomainID, pciBusID, pciDeviceID;
+};
 
-template <class Step>
-cudaError_t succeed(const Step& step) {
-  step();
-  return cudaSuccess;
-}
+extern "C" {
 
-template <class T>
-cudaError_t create(T** handle, T value = {}) {
-  return succeed([&] { *handle = new T(std::move(value)); });
-}
+const char* cudaGetErrorName(cudaError_t status);
+const char* cudaGetErrorString(cudaError_t status);
+cudaError_t cudaDriverGetVersion(int* version);
+cudaError_t cudaRuntimeGetVersion(int* version);
+cudaError_t cudaGetDeviceCount(int* count);
+cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device);
+cudaError_t cudaSetDevice(int device);
 
-template <class T>
-cudaError_t destroy(T* handle) {
-  return succeed([&] { delete handle; });
-}
+cudaError_t cudaMemGetInfo(std::size_t* free, std::size_t* total);
+cudaError_t cudaMalloc(void** memory, std::size_t bytes);
+cudaError_t cudaHostAlloc(void** memory, std::size_t bytes, int flags);
+cudaError_t cudaFree(void* memory);
+cudaError_t cudaFreeHost(void* memory);
+cudaError_t cudaMemsetAsync(void* memory, int byte, std::size_t bytes, cudaStream_t stream);
+cudaError_t cudaMemcpyAsync(void* to, const void* from, std::size_t bytes, int kind, cudaStream_t stream);
 
-inline cudaError_t queue(cudaStream_t stream, const std::function<void()>& work) {
-  return succeed([&] { stream->captured ? stream->captured->push_back(work) : work(); });
-}
+cudaError_t cudaDeviceGetStreamPriorityRange(int* lowest, int* highest);
+cudaError_t cudaStreamCreateWithPriority(cudaStream_t* stream, int flags, int priority);
+cudaError_t cudaStreamDestroy(cudaStream_t stream);
+cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, int flags);
+cudaError_t cudaStreamSynchronize(cudaStream_t stream);
+cudaError_t cudaLaunchHostFunc(cudaStream_t stream, void (*function)(void*), void* data);
 
-}  // namespace emulator
+cudaError_t cudaEventCreate(cudaEvent_t* event);
+cudaError_t cudaEventDestroy(cudaEvent_t event);
+cudaError_t cudaEventQuery(cudaEvent_t event);
+cudaError_t cudaEventRecordWithFlags(cudaEvent_t event, cudaStream_t stream, unsigned flags);
+cudaError_t cudaEventElapsedTime(float* milliseconds, cudaEvent_t start, cudaEvent_t end);
 
-inline const char* cudaGetErrorName(cudaError_t) { return "emulated"; }
-inline const char* cudaGetErrorString(cudaError_t status) {
-  return status == cudaErrorMemoryAllocation ? "out of memory" : "invalid call";
-}
-inline cudaError_t cudaDriverGetVersion(int* version) {
-  return emulator::succeed([&] { *version = 13000; });
-}
-inline cudaError_t cudaRuntimeGetVersion(int* version) { return cudaDriverGetVersion(version); }
-inline cudaError_t cudaSetDevice(int) { return cudaSuccess; }
-inline cudaError_t cudaMemGetInfo(std::size_t*, std::size_t*) { return cudaSuccess; }
-
-/// Fresh memory reads as NaN.
-inline cudaError_t cudaMalloc(void** memory, std::size_t bytes) {
-  if (bytes >> 32 != 0 || posix_memalign(memory, 256, bytes) != 0) return cudaErrorMemoryAllocation;
-  return emulator::succeed([&] { std::memset(*memory, 0xFF, bytes); });
-}
-inline cudaError_t cudaHostAlloc(void** memory, std::size_t bytes, int) { return cudaMalloc(memory, bytes); }
-inline cudaError_t cudaFree(void* memory) {
-  return emulator::succeed([&] { std::free(memory); });
-}
-inline cudaError_t cudaFreeHost(void* memory) { return cudaFree(memory); }
-inline cudaError_t cudaMemsetAsync(void* memory, int byte, std::size_t bytes, cudaStream_t stream) {
-  return emulator::queue(stream, [=] { std::memset(memory, byte, bytes); });
-}
-inline cudaError_t cudaMemcpyAsync(void* to, const void* from, std::size_t bytes, int, cudaStream_t stream) {
-  return emulator::queue(stream, [=] { std::memcpy(to, from, bytes); });
-}
-inline cudaError_t cudaLaunchHostFunc(cudaStream_t stream, void (*function)(void*), void* data) {
-  return emulator::queue(stream, [=] { function(data); });
-}
-
-inline cudaError_t cudaDeviceGetStreamPriorityRange(int*, int*) { return cudaSuccess; }
-inline cudaError_t cudaStreamCreateWithPriority(cudaStream_t* stream, int, int) {
-  return emulator::create(stream);
-}
-inline cudaError_t cudaStreamDestroy(cudaStream_t stream) { return emulator::destroy(stream); }
-inline cudaError_t cudaStreamWaitEvent(cudaStream_t, cudaEvent_t, int) { return cudaSuccess; }
-inline cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
-  return stream->captured ? cudaErrorStreamCaptureUnsupported : cudaSuccess;
-}
-
-inline cudaError_t cudaEventCreate(cudaEvent_t* event) { return emulator::create(event); }
-inline cudaError_t cudaEventDestroy(cudaEvent_t event) { return emulator::destroy(event); }
-inline cudaError_t cudaEventQuery(cudaEvent_t) { return cudaSuccess; }
-/// Only an external record becomes a node of a graph, and there is none outside a capture.
-inline cudaError_t cudaEventRecordWithFlags(cudaEvent_t event, cudaStream_t stream, unsigned flags) {
-  if (stream->captured.has_value() != (flags == cudaEventRecordExternal))
-    return stream->captured ? cudaSuccess : cudaErrorIllegalState;
-  return emulator::queue(stream, [=] { *event = std::chrono::steady_clock::now(); });
-}
-inline cudaError_t cudaEventElapsedTime(float* milliseconds, cudaEvent_t start, cudaEvent_t end) {
-  return emulator::succeed(
-      [&] { *milliseconds = std::chrono::duration<float, std::milli>(*end - *start).count(); });
-}
-
-inline cudaError_t cudaStreamBeginCapture(cudaStream_t stream, int) {
-  return emulator::succeed([&] { stream->captured.emplace(); });
-}
-inline cudaError_t cudaStreamIsCapturing(cudaStream_t stream, cudaStreamCaptureStatus* status) {
-  return emulator::succeed(
-      [&] { *status = stream->captured ? cudaStreamCaptureStatusActive : cudaStreamCaptureStatusNone; });
-}
-inline cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t* graph) {
-  return emulator::create(graph, *std::exchange(stream->captured, std::nullopt));
-}
-inline cudaError_t cudaGraphInstantiate(cudaGraphExec_t* instance, cudaGraph_t graph, int) {
-  return emulator::create(instance, *graph);
-}
-inline cudaError_t cudaGraphDestroy(cudaGraph_t graph) { return emulator::destroy(graph); }
-inline cudaError_t cudaGraphExecDestroy(cudaGraphExec_t instance) { return emulator::destroy(instance); }
-inline cudaError_t cudaGraphUpload(cudaGraphExec_t, cudaStream_t) { return cudaSuccess; }
-inline cudaError_t cudaGraphLaunch(cudaGraphExec_t instance, cudaStream_t stream) {
-  return emulator::queue(stream, [=] {
-    for (const auto& work : *instance) work();
-  });
+cudaError_t cudaStreamBeginCapture(cudaStream_t stream, int mode);
+cudaError_t cudaStreamIsCapturing(cudaStream_t stream, cudaStreamCaptureStatus* status);
+cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t* graph);
+cudaError_t cudaGraphInstantiate(cudaGraphExec_t* instance, cudaGraph_t graph, int flags);
+cudaError_t cudaGraphDestroy(cudaGraph_t graph);
+cudaError_t cudaGraphExecDestroy(cudaGraphExec_t instance);
+cudaError_t cudaGraphUpload(cudaGraphExec_t instance, cudaStream_t stream);
+cudaError_t cudaGraphLaunch(cudaGraphExec_t instance, cudaStream_t stream);
 }

@@ -6,7 +6,9 @@
 #include <gmock/gmock.h>
 
 #include <cmath>
+#include <map>
 #include <numbers>
+#include <ranges>
 #include <set>
 
 #include "engine/buckets.hpp"
@@ -15,6 +17,7 @@
 #include "kernels/host/precision.hpp"
 #include "models/decoder.hpp"
 #include "models/model.hpp"
+#include "models/precision.hpp"
 
 namespace hpinfer::kernels::cuda {
 namespace {
@@ -44,6 +47,7 @@ struct Gpu {
 };
 
 constexpr Gpu h100{"NVIDIA H100 80GB HBM3", 90, 132, 227, 50, 1980, 2619};
+constexpr Gpu b200{"NVIDIA B200", 100, 148, 227, 126, 1965, 3996};
 constexpr Gpu a100{"NVIDIA A100-SXM4-80GB", 80, 108, 163, 40, 1410, 1593};
 
 /// Asks cuDNN once about each graph.
@@ -104,6 +108,40 @@ TEST_P(DescribedGpu, AcceptsTheConformanceCases) {
   for (const DataType type : {DataType::fp16, DataType::bf16, DataType::fp32})
     for (const auto& op_case : conformance::op_cases(type))
       survey.expect_accepted(op_case.op, type, op_case.shape);
+}
+
+/// The distinct convolutions of ResNet-50 at a batch of 64.
+std::vector<ConvProblem> resnet_convolutions(DataType precision) {
+  const models::Graph wide = models::open_model({.model = "resnet50"})->graph();
+  const models::Graph graph = in_precision(wide, {precision, DataType::fp16, std::vector<float>(wide.size(), 1)});
+  std::map<std::string, ConvProblem> problems;
+  for (const models::Node& node : graph.nodes) {
+    const auto* stem = std::get_if<ImageConv>(&node.op);
+    if (stem == nullptr && !std::holds_alternative<Conv>(node.op)) continue;
+    const Conv conv = stem != nullptr ? folded(*stem, precision) : std::get<Conv>(node.op);
+    const ConvProblem problem = problem_of(conv, node.formats, {64, 64, 1});
+    problems.emplace(problem.key(), problem);
+  }
+  const auto values = problems | std::views::values;
+  return {values.begin(), values.end()};
+}
+
+TEST_P(DescribedGpu, HasPlansThatLeaveMultiprocessorsToNccl) {
+  const auto cudnn = GetParam().open();
+  for (ConvProblem problem : resnet_convolutions(DataType::fp16)) {
+    const auto on_all = cudnn->conv(problem, Engines::precompiled);
+    problem.processors = GetParam().multiprocessors - 4;
+    EXPECT_GE(2 * cudnn->conv(problem, Engines::precompiled).size(), on_all.size()) << problem.key();
+  }
+}
+
+TEST(Cudnn, HasFp8ConvolutionsForBlackwell) {
+  const auto cudnn = b200.open();
+  for (const ConvProblem& problem : resnet_convolutions(DataType::fp8)) {
+    ASSERT_EQ(problem.type, DataType::fp8);
+    EXPECT_NO_THROW(EXPECT_FALSE(cudnn->conv(problem, Engines::compiled_at_run_time).empty()) << problem.key())
+        << problem.key();
+  }
 }
 
 TEST(Cudnn, RefusesWhatItCannotRun) {

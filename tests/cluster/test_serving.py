@@ -1,0 +1,105 @@
+"""Every path between GPUs gives right answers, by the output check and the checksums."""
+
+import pytest
+
+SCENARIOS = "--scenario offline,server,single-stream,multi-stream --load 0.3"
+LOOSE = "--latency-bound 60000"
+SHORT_ANSWERS = "--model llama --input-tokens 6 --output-tokens 2 --batch 4"
+# What a busy host or a short run can cause.
+MATTERS_OF_TIME = ("early stopping", "backlog", "latency grows")
+
+
+def assert_right(job, routes, scenarios=4):
+    tests = job.result["tests"]
+    assert [test["transport_route"] for test in tests] == [own for own in routes for _ in range(scenarios)]
+    for test in tests:
+        faults = [why for why in test["reasons"] if not any(word in why for word in MATTERS_OF_TIME)]
+        assert not faults, job.stdout
+        assert test["valid"] or test["settings"]["scenario"] != "offline"
+        assert test["moved_bytes"] > 0 and test["residual"] < test["residual_limit"]
+    assert job.result["simulation"] == "emulated GPUs" and "SIMULATED" in job.stdout
+
+
+def test_check_passes_on_two_nodes(cluster):
+    job = cluster("check --precision fp16", (2, 1), EMULATED_CUDA_AWARE_MPI="1")
+    assert job.status == 0, job.stdout + job.stderr
+    rows = [" ".join(line.split()) for line in job.stdout.splitlines()]
+    assert sum(row.startswith("PASS fp16") for row in rows) > 30
+    assert any(row.startswith("PASS transport nccl nccl: ") for row in rows)
+    assert any(row.startswith("PASS transport mpi mpi-device: ") for row in rows)
+
+
+@pytest.mark.parametrize("shape", [(1, 2), (3, 1), (2, 2)], ids=str)
+def test_text_in_every_scenario_over_both_transports(cluster, shape):
+    job = cluster(
+        f"run --model bert --batch 8 --duration 0.5 --transport nccl,mpi {SCENARIOS} {LOOSE}", shape
+    )
+    assert_right(job, ["nccl", "mpi-host"])
+    ranks = job.result["rank_info"]
+    assert (len({rank["device_uuid"] for rank in ranks}), job.result["nodes"]) == (len(ranks), shape[0])
+
+
+def test_images_from_dedicated_clients_over_nccl_and_device_buffers(cluster):
+    options = (
+        f"--model resnet --batch 2 --placement clients:2 --duration 0.5 --transport nccl,mpi {SCENARIOS}"
+    )
+    job = cluster(f"run {options} {LOOSE}", (3, 1), EMULATED_CUDA_AWARE_MPI="1")
+    assert_right(job, ["nccl", "mpi-device"])
+
+
+def test_eight_bits_cross_nccl(cluster):
+    job = cluster("run --model bert --batch 2 --precision fp8 --duration 0.3 --transport nccl", (2, 1))
+    assert_right(job, ["nccl"], scenarios=1)
+
+
+@pytest.mark.parametrize("shape", [(2, 1), (2, 2)], ids=str)
+def test_a_split_model_in_every_scenario_over_both_transports(cluster, shape):
+    bounds = "--ttft-bound 60000 --tpot-bound 60000"
+    options = f"{SHORT_ANSWERS} --tensor-parallel 2 --duration 0.3 --transport nccl,mpi {SCENARIOS} {bounds}"
+    job = cluster(f"run {options}", shape)
+    assert_right(job, ["nccl", "mpi-host"])
+    assert {test["tokens"]["replicas"] for test in job.result["tests"]} == {shape[1]}
+
+
+def test_the_probes_of_one_gpu(cluster):
+    job = cluster("run --probe gemm,memory,host-device,burn --duration 0.2", (1, 2))
+    assert job.status == 0, job.stdout + job.stderr
+    figures = {row["figure"] for probe in job.result["probes"] for row in probe["rows"] if row["checked"]}
+    assert {"gemm-fp16", "gemm-fp64", "memory-copy", "host-to-device-all-at-once", "burn-fp16"} <= figures
+
+
+def test_the_probes_between_gpus_on_an_odd_number(cluster):
+    job = cluster("run --probe links,collectives --transport nccl,mpi --duration 0.5", (3, 1))
+    assert job.status == 0, job.stdout + job.stderr
+    probes = job.result["probes"]
+    assert sorted(probe["transport_route"] for probe in probes) == ["mpi-host"] * 2 + ["nccl"] * 2
+    assert all(row["checked"] > 0 == row["wrong"] for probe in probes for row in probe["rows"])
+
+
+@pytest.mark.parametrize(("slow", "fast"), [("nccl", "mpi-host"), ("mpi", "nccl")])
+def test_auto_takes_the_faster_route_and_reports_both(cluster, slow, fast):
+    options = "--model delay --service-time 0 --payload 20000 --scenario offline,server --load 0.3"
+    job = cluster(f"run {options} {LOOSE} --duration 0.4", (2, 1), fault=(f"slow-{slow}", "all"))
+    for test in job.result["tests"]:
+        assert (test["transport_route"], test["settings"]["transport"]) == (fast, fast.split("-")[0])
+        assert [trial["route"] for trial in test["route_trials"]] == ["mpi-host", "nccl"]
+    assert all(trial["p99_ms"] > 0 for trial in job.result["tests"][1]["route_trials"])
+    table = job.stdout[job.stdout.index("Transport auto") :]
+    assert "mpi-host" in table and "nccl" in table and table.count("chosen") == 2
+
+
+def test_auto_times_a_split_models_sums_over_both_routes(cluster):
+    job = cluster(
+        f"run {SHORT_ANSWERS} --tensor-parallel 2 --duration 0.2", (2, 1), fault=("slow-nccl", "all")
+    )
+    assert_right(job, ["mpi-host"], scenarios=1)
+    assert any("over nccl" in note and "over mpi-host" in note for note in job.test["notes"])
+
+
+def test_only_plans_beside_nccl_leave_it_multiprocessors(cluster):
+    for transport, leaves in (("nccl", True), ("mpi", False)):
+        job = cluster(
+            f"run --model bert --batch 8 --duration 0.1 --transport {transport}", (2, 1), HPINFER_CACHE=""
+        )
+        shapes = list(job.result["tuning"])
+        assert shapes and all(("multiprocessors" in shape) == leaves for shape in shapes)

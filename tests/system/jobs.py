@@ -1,0 +1,31 @@
+"""What a finished command left behind."""
+
+import json
+import os
+import subprocess
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+
+@dataclass
+class Job:
+    status: int
+    stdout: str
+    stderr: str
+    file: Path
+
+    @cached_property
+    def result(self):
+        assert self.file.exists(), self.stderr
+        return json.loads(subprocess.check_output([os.environ["HPINFER"], "show", self.file, "--json"]))
+
+    @property
+    def test(self):
+        (only,) = self.result["tests"]
+        return only
+
+    @property
+    def messages(self):
+        # Open MPI 5 ends its own notices with a NUL.
+        return [line for line in self.stderr.replace("\0", "").splitlines() if line.startswith("hpinfer:")]
