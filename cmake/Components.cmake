@@ -55,6 +55,7 @@ function(hpinfer_planted_program name)
   target_link_libraries(${name} PRIVATE hpinfer_cli ${CMAKE_DL_LIBS})
   add_dependencies(${name} fake_nvml)
   foreach(source ${ARGN})
+    file(REAL_PATH ${source} source)
     set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${source})
     file(READ ${source} code)
     # clang-format splits long strings.

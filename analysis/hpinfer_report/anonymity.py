@@ -21,7 +21,7 @@ def _hosts_in(urls: str) -> Iterable[str]:
 
 
 class Anonymiser:
-    """Hosts become node0, node1 and so on. A model's folder keeps its last name, by which tests are chosen."""
+    """Hosts become node0, node1 and so on. A model's folder keeps its last name."""
 
     def __init__(self, result: Result) -> None:
         ranks = result.rank_info

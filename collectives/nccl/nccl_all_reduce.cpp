@@ -20,8 +20,8 @@ class NcclAllReduce final : public AllReduce {
 
   void enqueue(kernels::Stream& stream, void* data, std::size_t count, DataType type) override {
     communicator_.check(ncclAllReduce(data, data, count, nccl_type(type), ncclSum, communicator_.get(),
-                             static_cast<cudaStream_t>(stream.native())),
-               "ncclAllReduce");
+                                      static_cast<cudaStream_t>(stream.native())),
+                        "ncclAllReduce");
   }
 
   void check() override { communicator_.check_background("an NCCL all-reduce"); }

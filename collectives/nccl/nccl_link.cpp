@@ -25,11 +25,11 @@ class NcclLink final : public OrderedLink {
     communicator_.check(ncclGroupStart(), "ncclGroupStart");
     for (const auto& [peer, bytes] : group.sends) {
       communicator_.check(ncclSend(bytes.data(), bytes.size(), ncclUint8, peer, communicator_.get(), stream),
-                 "ncclSend");
+                          "ncclSend");
     }
     for (const auto& [peer, bytes] : group.receives) {
       communicator_.check(ncclRecv(bytes.data(), bytes.size(), ncclUint8, peer, communicator_.get(), stream),
-                 "ncclRecv");
+                          "ncclRecv");
     }
     communicator_.check(ncclGroupEnd(), "ncclGroupEnd");
     ends_.mark(*stream_);

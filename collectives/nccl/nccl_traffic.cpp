@@ -20,23 +20,24 @@ class NcclTraffic final : public TimedTraffic {
 
   void send(int peer, std::span<const std::byte> bytes) override {
     communicator_.check(ncclSend(bytes.data(), bytes.size(), ncclUint8, peer, communicator_.get(), stream()),
-               "ncclSend");
+                        "ncclSend");
   }
 
   void receive(int peer, std::span<std::byte> bytes) override {
     communicator_.check(ncclRecv(bytes.data(), bytes.size(), ncclUint8, peer, communicator_.get(), stream()),
-               "ncclRecv");
+                        "ncclRecv");
   }
 
   void all_reduce(std::span<const std::byte> in, std::span<std::byte> out) override {
     communicator_.check(ncclAllReduce(in.data(), out.data(), in.size() / sizeof(float), ncclFloat32, ncclSum,
-                             communicator_.get(), stream()),
-               "ncclAllReduce");
+                                      communicator_.get(), stream()),
+                        "ncclAllReduce");
   }
 
   void all_gather(std::span<const std::byte> in, std::span<std::byte> out) override {
-    communicator_.check(ncclAllGather(in.data(), out.data(), in.size(), ncclUint8, communicator_.get(), stream()),
-               "ncclAllGather");
+    communicator_.check(
+        ncclAllGather(in.data(), out.data(), in.size(), ncclUint8, communicator_.get(), stream()),
+        "ncclAllGather");
   }
 
   /// ncclAlltoAll needs NCCL 2.28; this works with any.

@@ -94,7 +94,8 @@ class CudaBackend final : public Backend {
   std::vector<std::string> warnings() const override {
     std::vector<std::string> warnings;
     if (!disabled_.empty())
-      warnings.push_back(fmt::format("HPINFER_DISABLE turns off {}, so the figures may be too low.", disabled_));
+      warnings.push_back(
+          fmt::format("HPINFER_DISABLE turns off {}, so the figures may be too low.", disabled_));
     const Version cublas = context_.cublas->version();
     if (context_.device->info().compute_capability / 10 == 10 && cublas < Version{13, 1, 1}) {
       warnings.push_back(fmt::format(

@@ -63,7 +63,8 @@ bool is_worth_compiling(const ConvProblem& problem, const Context& context) {
 std::vector<Tier> eight_bit_tiers(const ConvProblem& problem, Context& context) {
   std::vector<Tier> sources{few_rows_tier(problem)};
   if (context.device->info().compute_capability == 90)
-    sources.push_back(unless_disabled(Feature::warpgroup_tiles, std::bind_front(warpgroup_tile_plans, problem)));
+    sources.push_back(
+        unless_disabled(Feature::warpgroup_tiles, std::bind_front(warpgroup_tile_plans, problem)));
   if (problem.type == DataType::fp8) {
     if (problem.is_matrix_product() && !(problem.residual && is_8_bit(problem.residual_type)))
       sources.push_back(cublas_plans(problem, context));
@@ -87,7 +88,8 @@ std::vector<Tier> wide_tiers(const ConvProblem& problem, Context& context) {
   std::vector<Tier> tiers{fused, [problem, bare = ready_plans(problem.bare(), context)] {
                             return with_own_finish(bare(), problem);
                           }};
-  if (!problem.is_matrix_product()) tiers.push_back(cudnn_plans(problem, Engines::compiled_at_run_time, context));
+  if (!problem.is_matrix_product())
+    tiers.push_back(cudnn_plans(problem, Engines::compiled_at_run_time, context));
   if (is_worth_compiling(problem, context)) return {merged(std::move(tiers))};
   return tiers;
 }

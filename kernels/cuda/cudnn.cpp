@@ -132,8 +132,8 @@ std::shared_ptr<Graph> conv_graph(const ConvProblem& p, int compute_capability) 
                                         .set_dilation({1, 1}));
   result->set_dim(output.dims).set_stride(output.strides);
   if (is_8_bit(p.type)) {
-    result =
-        graph->pointwise(result, typed(channels, sum_scales_of, DataType::fp32), mode(fe::PointwiseMode_t::MUL));
+    result = graph->pointwise(result, typed(channels, sum_scales_of, DataType::fp32),
+                              mode(fe::PointwiseMode_t::MUL));
   }
   if (p.residual) {
     Tensor residual = typed(output, residual_of, p.residual_type);
@@ -141,8 +141,8 @@ std::shared_ptr<Graph> conv_graph(const ConvProblem& p, int compute_capability) 
     result = graph->pointwise(result, residual, mode(fe::PointwiseMode_t::ADD));
   }
   if (p.bias) {
-    result =
-        graph->pointwise(result, typed(channels, &Arguments::bias, p.bias_type()), mode(fe::PointwiseMode_t::ADD));
+    result = graph->pointwise(result, typed(channels, &Arguments::bias, p.bias_type()),
+                              mode(fe::PointwiseMode_t::ADD));
   }
   if (p.activation == Activation::relu)
     result = graph->pointwise(result, mode(fe::PointwiseMode_t::RELU_FWD));

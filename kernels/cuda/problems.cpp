@@ -103,8 +103,8 @@ Conv folded(const ImageConv& op, DataType type) {
 }
 
 std::string AttentionProblem::key() const {
-  return fmt::format("attention {} {}x{} heads {}x{} scale {} to {}{}", name_of(type), samples, longest, heads,
-                     head_size, scale, name_of(output_type), processors_suffix(processors));
+  return fmt::format("attention {} {}x{} heads {}x{} scale {} to {}{}", name_of(type), samples, longest,
+                     heads, head_size, scale, name_of(output_type), processors_suffix(processors));
 }
 
 AttentionProblem problem_of(const Attention& op, const Formats& formats, const Shape& shape) {

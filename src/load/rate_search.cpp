@@ -120,7 +120,8 @@ class Search {
 
   [[nodiscard]] bool is_settled(std::int64_t requests) const {
     const double near_enough = std::max(resolution, chance_spread(requests) / 2);
-    return lowest_failure_above(*valid_per_s_) && *valid_per_s_ * (1 + near_enough) >= estimate_.median_per_s();
+    return lowest_failure_above(*valid_per_s_) &&
+           *valid_per_s_ * (1 + near_enough) >= estimate_.median_per_s();
   }
 
   SearchSetup setup_;

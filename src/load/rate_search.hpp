@@ -18,7 +18,7 @@ inline constexpr double first_probe_share = 0.8;
 struct RateTrial {
   enum class Kind : std::uint8_t {
     probe,
-    full,      ///< stretched, if it needs that to be valid
+    full,    ///< stretched, if it needs that to be valid
     futile,  ///< a full run that cannot be valid, so that the result shows why
   };
   Kind kind = Kind::probe;

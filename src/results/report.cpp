@@ -84,7 +84,8 @@ std::string weights_of(const JobResult& result) {
 std::string header(const JobResult& result) {
   return field("hpinfer", fmt::format("{}, commit {}, ruleset {}", value_of(result.build, "version"),
                                       value_of(result.build, "commit"), result.ruleset_version)) +
-         field("SIMULATED", result.simulation.empty() ? "" : result.simulation + ": no figure here is a measurement") +
+         field("SIMULATED",
+               result.simulation.empty() ? "" : result.simulation + ": no figure here is a measurement") +
          field("System", listed(result.system, ": ")) +
          field("Time",
                result.end_utc.empty() ? result.start_utc : result.start_utc + " to " + result.end_utc) +

@@ -102,8 +102,8 @@ std::string routes_table(const JobResult& result) {
   for (const auto& test : result.tests) {
     if (test.repeat_index > 0) continue;
     for (const auto& trial : test.route_trials) {
-      table.add({count(test.test_index + 1), trial.route, figure(trial.samples_per_s), figure(trial.p99_ms), figure(trial.duration_s),
-                 trial.route == test.transport_route ? "chosen" : ""});
+      table.add({count(test.test_index + 1), trial.route, figure(trial.samples_per_s), figure(trial.p99_ms),
+                 figure(trial.duration_s), trial.route == test.transport_route ? "chosen" : ""});
     }
   }
   return table.text("Transport auto: a short trial of each route under the model's own load");
@@ -168,7 +168,8 @@ std::string results_table(const JobResult& result) {
 
 std::string detail_tables(const JobResult& result) {
   return stages_table(result) + traffic_table(result) + server_table(result) + streams_table(result) +
-         search_table(result) + bracket_table(result) + routes_table(result) + energy_table(result) + repeats_table(result);
+         search_table(result) + bracket_table(result) + routes_table(result) + energy_table(result) +
+         repeats_table(result);
 }
 
 }  // namespace hpinfer::results

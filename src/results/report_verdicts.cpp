@@ -81,7 +81,8 @@ std::string parts_table(const records::Score& score) {
                figure(part.server_gflop_per_j), figure(part.local_tflop_per_s), part.local_limited_by});
   }
   std::string title =
-      fmt::format("Score, {}{}-bit{}: Rserve {}, Rlocal {}, Rgemm {} TFLOP/s", score.class_ == records::ScoreClass::small ? "small class, " : "", score.precision_bits,
+      fmt::format("Score, {}{}-bit{}: Rserve {}, Rlocal {}, Rgemm {} TFLOP/s",
+                  score.class_ == records::ScoreClass::small ? "small class, " : "", score.precision_bits,
                   score.single_node ? ", single node" : "", figure(score.rserve_tflop_per_s),
                   figure(score.rlocal_tflop_per_s), figure(score.rgemm_tflop_per_s));
   if (score.efficiency_gflop_per_j)
@@ -109,7 +110,8 @@ std::string score_table(const records::JobResult& result) {
 std::string standing(const records::JobResult& result) {
   if (result.official) {
     const bool small = result.score && result.score->class_ == records::ScoreClass::small;
-    return fmt::format("OFFICIAL{}, under ruleset {}.\n", small ? " in the small class" : "", result.ruleset_version);
+    return fmt::format("OFFICIAL{}, under ruleset {}.\n", small ? " in the small class" : "",
+                       result.ruleset_version);
   }
   const auto outside = [](const records::TestResult& test) { return test.endpoint.has_value(); };
   if (!result.score && std::ranges::any_of(result.tests, outside))

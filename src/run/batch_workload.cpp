@@ -30,7 +30,8 @@ class BatchWorkload final : public Workload {
 
   void prepare(const ReadyTest& test, collectives::Route route) override {
     test_ = &test;
-    const int processors_left = route == collectives::Route::nccl ? collectives::nccl_transport_processors() : 0;
+    const int processors_left =
+        route == collectives::Route::nccl ? collectives::nccl_transport_processors() : 0;
     if (engine_) engine_->leave_processors(processors_left);
     curve_ = &curves_[processors_left];
     own_batch_ = 0;
@@ -81,7 +82,8 @@ class BatchWorkload final : public Workload {
     // Offline ends by draining a few batches, which should be a small part of it.
     const double limit_s =
         bounded ? serving::batch_limit_s(*settings.latency_bound_ms) : settings.duration_s / 10;
-    extend_curve(*curve_, *engine_, *pool_, test_->largest_batch, limit_s, !settings.batch, team_.heartbeat());
+    extend_curve(*curve_, *engine_, *pool_, test_->largest_batch, limit_s, !settings.batch,
+                 team_.heartbeat());
     if (settings.batch && !bounded) return *settings.batch;
     const int largest = std::min(curve_->largest_within(limit_s), test_->largest_batch);
     return settings.batch ? largest : curve_->most_productive(largest);

@@ -30,7 +30,8 @@ std::string plans_in_use(const kernels::TuningTable& table) {
 DeviceDiagnosis::DeviceDiagnosis(Team& team, kernels::Backend& backend)
     : team_(team), gpu_(telemetry::Sources{}.nvml_library, backend.device().info().pci_bus_id) {
   gpu_.new_xids();  // starts listening
-  team.set_diagnosis([this, &backend] { return fmt::format("  {}\n{}", xids(), plans_in_use(backend.tuning())); });
+  team.set_diagnosis(
+      [this, &backend] { return fmt::format("  {}\n{}", xids(), plans_in_use(backend.tuning())); });
 }
 
 DeviceDiagnosis::~DeviceDiagnosis() { team_.set_diagnosis({}); }

@@ -140,7 +140,8 @@ std::vector<records::Property> Hardware::tuning() const {
 
 std::vector<std::string> Hardware::backend_warnings() const {
   std::vector<std::string> all;
-  for (const auto& [kind, backend] : backends_) std::ranges::copy(backend->warnings(), std::back_inserter(all));
+  for (const auto& [kind, backend] : backends_)
+    std::ranges::copy(backend->warnings(), std::back_inserter(all));
   return all;
 }
 

@@ -88,7 +88,8 @@ class Job {
     launch.check_placement(hardware_, tests_);
     launch.check_time_limit(tests_, options_.resume);
     for (const std::string& warning : plan.warnings) progress_.say("hpinfer: warning: " + warning);
-    for (const std::string& warning : hardware_.backend_warnings()) progress_.say("hpinfer: warning: " + warning);
+    for (const std::string& warning : hardware_.backend_warnings())
+      progress_.say("hpinfer: warning: " + warning);
     for (const std::string& warning : launch.warnings()) {
       progress_.say("hpinfer: warning: " + warning);
       logbook_.add_note(warning);

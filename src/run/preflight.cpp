@@ -244,7 +244,8 @@ auto model_essentials(const TestSettings& settings) {
 /// Collective. Whether the test's speed depends on its transport, so that `auto` has to try the routes.
 bool has_routes_to_try(const Team& team, const ReadyTest& test) {
   const TestSettings& settings = test.settings;
-  if (settings.probe || settings.for_accuracy() || settings.transport != records::TransportKind::nccl) return false;
+  if (settings.probe || settings.for_accuracy() || settings.transport != records::TransportKind::nccl)
+    return false;
   if (test.model->decoder() != nullptr) return settings.tensor_parallel > 1;
   return team.world().any(test.cell.ranks.size() > 1);
 }
@@ -301,8 +302,10 @@ std::vector<ReadyTest> preflight(Team& team, Hardware& hardware, const plan::Pla
     test.decoder_limits.pages = static_cast<int>(team.world().min(test.decoder_limits.pages));
     if (test.endpoint) check_ranks_agree(team, test);
     const records::TransportKind asked = plan.tests.at(test.index).settings.transport;
-    if (asked == records::TransportKind::automatic && has_routes_to_try(team, test)) test.settings.transport = asked;
-    if (const auto note = foresee_request_shortage(test.settings, team.world().size())) test.notes.push_back(*note);
+    if (asked == records::TransportKind::automatic && has_routes_to_try(team, test))
+      test.settings.transport = asked;
+    if (const auto note = foresee_request_shortage(test.settings, team.world().size()))
+      test.notes.push_back(*note);
   }
   if (!planning_only) check_images(team, tests);
   return tests;

@@ -35,7 +35,8 @@ std::optional<Outlook> outlook_of(const TestSettings& settings, int ranks) {
   if (load::is_stream(settings.scenario)) {
     const int clients = settings.clients > 0 ? settings.clients : ranks;
     return at_steady_rate(
-        settings, std::min(clients * batches_per_s, capacity_per_s / load::samples_per_request(settings.scenario)),
+        settings,
+        std::min(clients * batches_per_s, capacity_per_s / load::samples_per_request(settings.scenario)),
         load::requests_required(load::judged_percentile(settings.scenario), 1));
   }
   if (!server) return std::nullopt;

@@ -67,8 +67,9 @@ class ScenarioRun {
   TestResult run(const std::vector<TestResult>& earlier) {
     const bool offers_rate = settings_.scenario == Scenario::server && settings_.rate_per_s;
     if (settings_.concurrency && !offers_rate) concurrency_ = *settings_.concurrency;
-    std::vector<records::RouteTrial> route_trials = choose_route(
-        team_, bench_, settings_, [&](const load::Demand& demand) { return measure(demand, "trying routes"); });
+    std::vector<records::RouteTrial> route_trials =
+        choose_route(team_, bench_, settings_,
+                     [&](const load::Demand& demand) { return measure(demand, "trying routes"); });
     // Where batches are long, tuning has warmed all there is to warm.
     if (!settings_.for_accuracy() && bench_.drains_within(warm_up_s(settings_)))
       offline_rate(warm_up_s(settings_), "warming up");
@@ -157,7 +158,8 @@ class ScenarioRun {
     }
     errors_[kept_run_].clear();
     records::EndpointFigures others;
-    for (const auto& errors : errors_) others.errors.insert(others.errors.end(), errors.begin(), errors.end());
+    for (const auto& errors : errors_)
+      others.errors.insert(others.errors.end(), errors.begin(), errors.end());
     if (others.errors.empty()) return;
     result_.notes.push_back(
         fmt::format("Requests failed outside the timed run, in warming up, tuning or the search: {}.",
@@ -284,7 +286,7 @@ class ScenarioRun {
   std::vector<std::string> hosts_;
   std::vector<std::string> wrong_earlier_;
   std::vector<std::vector<records::ErrorRow>> errors_;  ///< outside servers: by run
-  std::size_t kept_run_ = 0;  ///< the result's place among them
+  std::size_t kept_run_ = 0;                            ///< the result's place among them
   std::vector<records::SearchStep> steps_;
   TestResult result_;
 };
@@ -327,7 +329,8 @@ TimeRange expected_time(std::span<const ReadyTest> tests) {
   for (const ReadyTest& test : tests) {
     const TimeRange each = expected_time(test.settings);
     const int runs = test.settings.repeat - test.finished_runs;
-    total = {total.least_s + runs * each.least_s, total.most_s + runs * (each.most_s + route_trials_s(test.settings))};
+    total = {total.least_s + runs * each.least_s,
+             total.most_s + runs * (each.most_s + route_trials_s(test.settings))};
   }
   return total;
 }

@@ -10,11 +10,12 @@ namespace hpinfer::run {
 using collectives::Route;
 using records::TransportKind;
 
-ShardLink::Connection ShardLink::connect(const Team& team, const collectives::Communicator& group, Route route,
-                                         kernels::Device& device, Sizes sizes) {
+ShardLink::Connection ShardLink::connect(const Team& team, const collectives::Communicator& group,
+                                         Route route, kernels::Device& device, Sizes sizes) {
   Connection connection{.route = route};
   if (group.size() > 1) {
-    const auto make = route == Route::nccl ? collectives::make_nccl_all_reduce : collectives::make_mpi_all_reduce;
+    const auto make =
+        route == Route::nccl ? collectives::make_nccl_all_reduce : collectives::make_mpi_all_reduce;
     connection.all_reduce = make(group, device, sizes.prefill_bytes);
     const collectives::LinkFit fit = fit_all_reduce(group, *connection.all_reduce, device).value();
     connection.link = {fit.latency_s, fit.bytes_per_s};
@@ -27,7 +28,8 @@ ShardLink::Connection ShardLink::connect(const Team& team, const collectives::Co
 
 ShardLink::ShardLink(const Team& team, const collectives::Communicator& group, TransportKind kind,
                      kernels::Device& device, Sizes sizes)
-    : chosen_(connect(team, group, kind == TransportKind::mpi ? Route::mpi_host : Route::nccl, device, sizes)) {
+    : chosen_(
+          connect(team, group, kind == TransportKind::mpi ? Route::mpi_host : Route::nccl, device, sizes)) {
   if (kind != TransportKind::automatic) return;
   // A step waits for its sums, so nothing runs beside them, and their own time decides.
   Connection over_mpi = connect(team, group, Route::mpi_host, device, sizes);

@@ -36,8 +36,8 @@ class ShardLink {
     double sums_s = 0;  ///< one of each size, in the slowest group
   };
 
-  static Connection connect(const Team& team, const collectives::Communicator& group, collectives::Route route,
-                            kernels::Device& device, Sizes sizes);
+  static Connection connect(const Team& team, const collectives::Communicator& group,
+                            collectives::Route route, kernels::Device& device, Sizes sizes);
 
   Connection chosen_;
   std::string trial_note_;

@@ -34,7 +34,8 @@ std::vector<int> number_keys(const std::vector<Key>& keys) {
 }  // namespace
 
 Team::Team() : world_(collectives::Communicator::world()), node_(world_.split_by_node()), watchdog_(world_) {
-  const collectives::WaitActions actions{heartbeat(), [this](double waited_s) { watchdog_.check_transfer(waited_s); }};
+  const collectives::WaitActions actions{heartbeat(),
+                                         [this](double waited_s) { watchdog_.check_transfer(waited_s); }};
   world_.while_waiting(actions);
   node_.while_waiting(actions);
   records::RankInfo self;
@@ -46,8 +47,8 @@ Team::Team() : world_(collectives::Communicator::world()), node_(world_.split_by
 }
 
 int Team::run(const std::function<records::ExitStatus(Team&)>& body) {
-  // Streams that share a hardware queue wait for each other, and CUDA has 8 queues unless it is told otherwise.
-  // MPI may be the first to start CUDA.
+  // Streams that share a hardware queue wait for each other, and CUDA has 8 queues unless it is told
+  // otherwise. MPI may be the first to start CUDA.
   setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32", 0);
   const collectives::MpiSession session;
   Team team;

@@ -34,11 +34,14 @@ void TestBench::load_inputs() {
   team.agree("reading " + test_.settings.inputs, [&] {
     if (!sends) return;
     feed_.emplace(
-        serving::InputFeed::Setup{test_.settings, *test_.model, *test_.dataset, turn, team.heartbeat()}, device());
+        serving::InputFeed::Setup{test_.settings, *test_.model, *test_.dataset, turn, team.heartbeat()},
+        device());
   });
 }
 
-kernels::Device& TestBench::device() const { return facilities_.hardware.backend(test_.settings.backend).device(); }
+kernels::Device& TestBench::device() const {
+  return facilities_.hardware.backend(test_.settings.backend).device();
+}
 
 void TestBench::use(Route route) {
   if (std::exchange(route_, route) == route) return;
@@ -46,12 +49,14 @@ void TestBench::use(Route route) {
   transport_.reset();
   workload_.prepare(test_, route);
   limits_ = workload_.limits();
-  facilities_.team.together(fmt::format("connecting over {}", name_of(transport_of(route))), [&] { connect(); });
+  facilities_.team.together(fmt::format("connecting over {}", name_of(transport_of(route))),
+                            [&] { connect(); });
 }
 
 std::vector<std::optional<verdict::Link>> TestBench::fit_links(collectives::Transport& transport) const {
   std::optional<verdict::Link> link;
-  if (const auto fit = fit_transport(cell_group_, transport, device())) link = {fit->latency_s, fit->bytes_per_s};
+  if (const auto fit = fit_transport(cell_group_, transport, device()))
+    link = {fit->latency_s, fit->bytes_per_s};
   return gather(facilities_.team.world(), link);
 }
 
@@ -59,7 +64,8 @@ void TestBench::connect() {
   transport_ = open_transport(cell_group_, *route_, device());
   links_ = fit_links(*transport_);
   answer_links_.clear();
-  if (route_ == Route::nccl) answer_links_ = fit_links(*open_transport(cell_group_, Route::mpi_host, device()));
+  if (route_ == Route::nccl)
+    answer_links_ = fit_links(*open_transport(cell_group_, Route::mpi_host, device()));
   exchange_.emplace(test_.cell, cell_group_, *transport_, device(), limits_);
 }
 
@@ -121,12 +127,14 @@ void TestBench::describe(records::TestResult& result) const {
   const records::TestSettings& settings = test_.settings;
   result.weights = test_.model->weights_origin();
   result.transport_route = records::name_of(*route_);
-  if (settings.transport == records::TransportKind::automatic) result.settings.transport = transport_of(*route_);
+  if (settings.transport == records::TransportKind::automatic)
+    result.settings.transport = transport_of(*route_);
   if (check_.has_probes()) result.residual_limit = verdict::residual_limit(settings.precision);
   workload_.describe(result);
   if (settings.tensor_parallel.value_or(1) == 1) result.traffic = verdict::batch_account(result, links_);
   const std::size_t answer_bytes = sizeof(float) * workload_.pool()[1].output_floats;
-  if (const auto note = verdict::crowded_answer_path(result, answer_links_, answer_bytes)) result.notes.push_back(*note);
+  if (const auto note = verdict::crowded_answer_path(result, answer_links_, answer_bytes))
+    result.notes.push_back(*note);
   std::vector<records::RankInfo> metered = facilities_.ranks;
   if (settings.backend != records::BackendKind::cuda) {
     for (records::RankInfo& rank : metered) rank.pci_bus_id.clear();

@@ -39,7 +39,7 @@ class TestBench final : public Bench {
   std::vector<collectives::Route> routes_;
   std::optional<collectives::Route> route_;
   std::unique_ptr<collectives::Transport> transport_;
-  std::vector<std::optional<verdict::Link>> links_;  ///< by rank, on rank 0
+  std::vector<std::optional<verdict::Link>> links_;         ///< by rank, on rank 0
   std::vector<std::optional<verdict::Link>> answer_links_;  ///< likewise, where inputs take another route
   std::optional<serving::Exchange> exchange_;
 };

@@ -117,8 +117,9 @@ class TokenWorkload final : public Workload {
     const auto bytes_for = [&](int rows) {
       return engine::largest_all_reduce_bytes(*test_->model, precision_, {1, rows, engine_limits_.pages});
     };
-    shard_link_.emplace(team_, group_, test_->settings.transport, backend_.device(),
-                  ShardLink::Sizes{bytes_for(engine_limits_.sequences), bytes_for(engine_limits_.step_rows)});
+    shard_link_.emplace(
+        team_, group_, test_->settings.transport, backend_.device(),
+        ShardLink::Sizes{bytes_for(engine_limits_.sequences), bytes_for(engine_limits_.step_rows)});
   }
 
   void load() {

@@ -19,8 +19,10 @@ bool device_buffers_wanted() {
   return setting == nullptr || std::string_view(setting) != "0";
 }
 
-bool mpi_takes_device_buffers(const Team& team, const collectives::Communicator& cell, kernels::Device& device) {
-  const bool claimed = device.info().is_gpu() && device_buffers_wanted() && collectives::mpi_claims_device_buffers();
+bool mpi_takes_device_buffers(const Team& team, const collectives::Communicator& cell,
+                              kernels::Device& device) {
+  const bool claimed =
+      device.info().is_gpu() && device_buffers_wanted() && collectives::mpi_claims_device_buffers();
   if (!team.world().all(claimed)) return false;
   const auto transport = make_mpi_transport(cell, Memory::device);
   // A library's claim is not enough: small and large messages take different paths inside it.

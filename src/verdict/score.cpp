@@ -68,15 +68,15 @@ Texts objections_to(const Candidate& test, const ClassRules& rules, const Scored
   if (!test.valid()) objections.emplace_back("INVALID");
   // An Offline run may end a little early or late, with its last batch.
   const auto cut_short = [&](const TestResult* run) { return run->duration_s < 0.99 * rules.duration_s; };
-  if (settings.duration_s < rules.duration_s ||
-      (test.valid() && std::ranges::any_of(test.runs, cut_short))) {
+  if (settings.duration_s < rules.duration_s || (test.valid() && std::ranges::any_of(test.runs, cut_short))) {
     objections.push_back(fmt::format("shorter than {:g} s", rules.duration_s));
   }
   if (settings.seed != official_seed) objections.emplace_back("the seed is not 1");
   if (test.first().weights != "synthetic") objections.emplace_back("the weights are not the seeded ones");
   if (settings.input_tokens || settings.output_tokens) objections.emplace_back("the lengths are fixed");
   if (!settings.inputs.empty()) objections.emplace_back("the inputs are not the seeded ones");
-  if (bits_of(settings.precision) > rules.widest_bits) objections.emplace_back("the precision is not of 16 or 8 bits");
+  if (bits_of(settings.precision) > rules.widest_bits)
+    objections.emplace_back("the precision is not of 16 or 8 bits");
   const auto looser = [](std::optional<double> used, std::optional<double> rule) {
     return rule && (!used || *used > *rule);
   };
@@ -95,8 +95,8 @@ using League = std::pair<int, records::BackendKind>;
 League league_of(const TestSettings& settings) { return {bits_of(settings.precision), settings.backend}; }
 
 /// Of the tests that fill one of the six places: a valid one, then an official one, then the fastest.
-std::optional<Candidate> choose(const JobResult& job, const League& league, const ClassRules& rules, const ScoredWorkload& workload,
-                                bool server) {
+std::optional<Candidate> choose(const JobResult& job, const League& league, const ClassRules& rules,
+                                const ScoredWorkload& workload, bool server) {
   std::map<int, Candidate> tests;
   for (const TestResult& run : job.tests) {
     const TestSettings& settings = run.settings;
@@ -202,7 +202,7 @@ records::Score score_of(const JobResult& job, const Six& six) {
                        .single_node = job.node_count == 1,
                        .rgemm_tflop_per_s = gemm_rate(job, six.league),
                        .efficiency_scope = shared_energy_scope(six.server),
- .class_ = six.rules->name};
+                       .class_ = six.rules->name};
   for (std::size_t model = 0; model < scored_models; ++model) {
     records::ScorePart& part = score.parts.emplace_back();
     part.model = six.rules->workloads.at(model).model;
@@ -231,7 +231,8 @@ Texts unofficial_reasons(const Six& six) {
     for (const auto& [test, kind] : {std::pair(&six.server.at(model), "Server with spread"),
                                      std::pair(&six.local.at(model), "Offline with local")}) {
       for (const std::string& objection : *test ? (*test)->objections : Texts{"not run"}) {
-        tests_by_objection[objection].push_back(fmt::format("{} {}", six.rules->workloads.at(model).model, kind));
+        tests_by_objection[objection].push_back(
+            fmt::format("{} {}", six.rules->workloads.at(model).model, kind));
       }
     }
   }

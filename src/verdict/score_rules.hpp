@@ -26,18 +26,20 @@ struct ClassRules {
   std::array<ScoredWorkload, scored_models> workloads;
 };
 
-inline constexpr ClassRules full_class{.name = records::ScoreClass::full,
-                                       .duration_s = 600,
-                                       .widest_bits = 16,
-                                       .workloads = {{{.model = "resnet50", .latency_ms = 15},
-                                                      {.model = "bert-large", .latency_ms = 130},
-                                                      {.model = "llama3.1-8b", .ttft_ms = 2000, .tpot_ms = 100}}}};
+inline constexpr ClassRules full_class{
+    .name = records::ScoreClass::full,
+    .duration_s = 600,
+    .widest_bits = 16,
+    .workloads = {{{.model = "resnet50", .latency_ms = 15},
+                   {.model = "bert-large", .latency_ms = 130},
+                   {.model = "llama3.1-8b", .ttft_ms = 2000, .tpot_ms = 100}}}};
 
-inline constexpr ClassRules small_class{.name = records::ScoreClass::small,
-                                        .duration_s = 20,
-                                        .widest_bits = 32,
-                                        .workloads = {{{.model = "resnet50", .latency_ms = 3000},
-                                                       {.model = "bert-mini", .latency_ms = 1000},
-                                                       {.model = "llama-tiny", .ttft_ms = 2000, .tpot_ms = 200}}}};
+inline constexpr ClassRules small_class{
+    .name = records::ScoreClass::small,
+    .duration_s = 20,
+    .widest_bits = 32,
+    .workloads = {{{.model = "resnet50", .latency_ms = 3000},
+                   {.model = "bert-mini", .latency_ms = 1000},
+                   {.model = "llama-tiny", .ttft_ms = 2000, .tpot_ms = 200}}}};
 
 }  // namespace hpinfer::verdict

@@ -87,8 +87,8 @@ void object_to_few_requests(TestResult& test, const std::string& shortfall) {
       std::max(*test.requests_required, rate_picked ? load::requests_required(0.99, 1) : 0),
       test.rate_offered_per_s.value_or(static_cast<double>(test.requests) / test.duration_s));
   test.duration_needed_s = duration_s;
-  test.reasons.push_back(fmt::format("{0}: at this rate, use a duration of {1:.0f} s or more (--duration {1:.0f})",
-                                     shortfall, duration_s));
+  test.reasons.push_back(fmt::format(
+      "{0}: at this rate, use a duration of {1:.0f} s or more (--duration {1:.0f})", shortfall, duration_s));
 }
 
 /// One of a Server test's bounds, each of which must hold by itself.
@@ -102,15 +102,19 @@ struct BoundedFigure {
 
 std::vector<BoundedFigure> bounded_figures(const TestResult& test) {
   const records::TestSettings& settings = test.settings;
-  if (!test.tokens) return {{"latency", *settings.latency_bound_ms, *test.over_bound, test.latency, test.histogram}};
+  if (!test.tokens)
+    return {{"latency", *settings.latency_bound_ms, *test.over_bound, test.latency, test.histogram}};
   const records::TokenFigures& tokens = *test.tokens;
   std::vector<BoundedFigure> figures;
   if (settings.ttft_bound_ms)
-    figures.push_back({"TTFT", *settings.ttft_bound_ms, *tokens.ttft_over_bound, tokens.ttft, test.ttft_histogram});
+    figures.push_back(
+        {"TTFT", *settings.ttft_bound_ms, *tokens.ttft_over_bound, tokens.ttft, test.ttft_histogram});
   if (settings.tpot_bound_ms)
-    figures.push_back({"TPOT", *settings.tpot_bound_ms, *tokens.tpot_over_bound, tokens.tpot, test.tpot_histogram});
+    figures.push_back(
+        {"TPOT", *settings.tpot_bound_ms, *tokens.tpot_over_bound, tokens.tpot, test.tpot_histogram});
   if (settings.latency_bound_ms) {
-    figures.push_back({"latency", *settings.latency_bound_ms, *tokens.latency_over_bound, test.latency, test.histogram});
+    figures.push_back(
+        {"latency", *settings.latency_bound_ms, *tokens.latency_over_bound, test.latency, test.histogram});
   }
   return figures;
 }

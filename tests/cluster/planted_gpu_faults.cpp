@@ -23,7 +23,9 @@ namespace {
 
 bool mpi_takes_device_memory() { return !setting("EMULATED_CUDA_AWARE_MPI").empty(); }
 
-bool is_out_of_reach(const void* buffer) { return emulator::device_holding(buffer) && !mpi_takes_device_memory(); }
+bool is_out_of_reach(const void* buffer) {
+  return emulator::device_holding(buffer) && !mpi_takes_device_memory();
+}
 
 }  // namespace
 
@@ -35,7 +37,9 @@ cudaError_t planted_stream_wait(cudaStream_t stream, cudaEvent_t event, int flag
 }
 
 PLANT(set_device, "cudaSetDevice", decltype(cudaSetDevice));
-cudaError_t planted_set_device(int device) { return planted("device-not-set") ? cudaSuccess : real_set_device(device); }
+cudaError_t planted_set_device(int device) {
+  return planted("device-not-set") ? cudaSuccess : real_set_device(device);
+}
 
 PLANT(allocate, "cudaMalloc", decltype(cudaMalloc));
 cudaError_t planted_allocate(void** memory, std::size_t bytes) {
@@ -53,7 +57,8 @@ PLANT(group_end, "ncclGroupEnd", decltype(ncclGroupEnd));
 ncclResult_t planted_group_end() { return planted("ungrouped-send") ? ncclSuccess : real_group_end(); }
 
 PLANT(join, "ncclCommInitRankConfig", decltype(ncclCommInitRankConfig));
-ncclResult_t planted_join(ncclComm_t* communicator, int ranks, ncclUniqueId id, int rank, ncclConfig_t* config) {
+ncclResult_t planted_join(ncclComm_t* communicator, int ranks, ncclUniqueId id, int rank,
+                          ncclConfig_t* config) {
   if (planted("dead-link")) emulator::links_are_cut = true;
   if (planted("slow-nccl")) emulator::link_latency = std::chrono::milliseconds(20);
   return real_join(communicator, ranks, id, rank, config);
@@ -82,7 +87,8 @@ extern "C" int MPIX_Query_cuda_support() {  // NOLINT(readability-identifier-nam
   return hpinfer::mpi_takes_device_memory() ? 1 : 0;
 }
 
-int MPI_Isend(const void* buf, int count, MPI_Datatype datatype, int dest, int tag, MPI_Comm comm, MPI_Request* request) {
+int MPI_Isend(const void* buf, int count, MPI_Datatype datatype, int dest, int tag, MPI_Comm comm,
+              MPI_Request* request) {
   if (hpinfer::is_out_of_reach(buf)) return MPI_ERR_BUFFER;
   constexpr int larger_than_any_header = 16'000;
   if (count > larger_than_any_header && hpinfer::planted("slow-mpi"))
@@ -90,6 +96,8 @@ int MPI_Isend(const void* buf, int count, MPI_Datatype datatype, int dest, int t
   return PMPI_Isend(buf, count, datatype, dest, tag, comm, request);
 }
 
-int MPI_Irecv(void* buf, int count, MPI_Datatype datatype, int source, int tag, MPI_Comm comm, MPI_Request* request) {
-  return hpinfer::is_out_of_reach(buf) ? MPI_ERR_BUFFER : PMPI_Irecv(buf, count, datatype, source, tag, comm, request);
+int MPI_Irecv(void* buf, int count, MPI_Datatype datatype, int source, int tag, MPI_Comm comm,
+              MPI_Request* request) {
+  return hpinfer::is_out_of_reach(buf) ? MPI_ERR_BUFFER
+                                       : PMPI_Irecv(buf, count, datatype, source, tag, comm, request);
 }

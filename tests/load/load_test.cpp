@@ -142,8 +142,10 @@ TEST(RateSearch, BracketsASharpLimit) {
     SimulatedSystem system{limit, limit};
     const records::RateBracket bracket = system.search();
     EXPECT_LE(system.probes, most_probes);
-    EXPECT_THAT(bracket.valid_per_s, testing::Optional(testing::AllOf(testing::Lt(limit), testing::Gt(0.96 * limit))));
-    EXPECT_THAT(bracket.invalid_per_s, testing::Optional(testing::AllOf(testing::Ge(limit), testing::Lt(1.05 * limit))));
+    EXPECT_THAT(bracket.valid_per_s,
+                testing::Optional(testing::AllOf(testing::Lt(limit), testing::Gt(0.96 * limit))));
+    EXPECT_THAT(bracket.invalid_per_s,
+                testing::Optional(testing::AllOf(testing::Ge(limit), testing::Lt(1.05 * limit))));
   }
 }
 

@@ -78,8 +78,9 @@ class PacedBackend final : public Backend {
       const std::uint64_t digest = device_.checksum({first, rows * row_bytes}, past);
       static_cast<std::uint64_t*>(operands.output)[sample] = digest;
       const bool of_tokens = operands.past != nullptr && rows > 0;
-      answers_[sample] = of_tokens ? answer_to(reinterpret_cast<const std::int32_t*>(first)[rows - 1], past + rows - 1)
-                                   : answer_to(digest);
+      answers_[sample] =
+          of_tokens ? answer_to(reinterpret_cast<const std::int32_t*>(first)[rows - 1], past + rows - 1)
+                    : answer_to(digest);
     }
   }
 
@@ -100,13 +101,15 @@ std::vector<float> made_up_outputs(const models::Model& model, std::span<const s
   std::vector<float> outputs(model.output_floats(sample.size()));
   if (model.decoder() == nullptr) {
     const std::size_t row_floats = model.graph().answer_floats_per_row();
-    for (std::size_t first = 0; first < outputs.size(); first += row_floats) outputs[first] = answer_to(checksum(sample));
+    for (std::size_t first = 0; first < outputs.size(); first += row_floats)
+      outputs[first] = answer_to(checksum(sample));
     return outputs;
   }
   const models::TextRequest request(sample);
   for (std::size_t step = 0; step < request.forced.size(); ++step) {
     const std::int32_t latest = step == 0 ? request.prompt.back() : request.forced[step - 1];
-    outputs[step * outputs.size() / request.forced.size()] = answer_to(latest, request.prompt.size() - 1 + step);
+    outputs[step * outputs.size() / request.forced.size()] =
+        answer_to(latest, request.prompt.size() - 1 + step);
   }
   return outputs;
 }

@@ -64,7 +64,8 @@ void occupy(kernels::Stream& stream, double seconds) { static_cast<PacedStream&>
 /// Pages that nothing touches, such as the KV cache's, take no memory.
 kernels::Buffer PacedDevice::allocate(std::size_t bytes) {
   if (bytes == 0) return {};
-  void* memory = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  void* memory =
+      mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   if (memory == MAP_FAILED) throw kernels::OutOfMemory("the rehearsal has no address space left");
   return {static_cast<std::byte*>(memory), bytes, [this, bytes](std::byte* data) {
             if (data == image_pool_.data()) image_pool_ = {};
@@ -97,7 +98,8 @@ void PacedDevice::copy(std::byte* to, const std::byte* from, std::size_t bytes) 
 
 std::uint64_t PacedDevice::checksum(std::span<const std::byte> sample, std::size_t first_place) {
   const auto after = noted_copies_.upper_bound(sample.data());
-  if (sample.size() != image_bytes || after == noted_copies_.begin()) return kernels::checksum(sample, first_place);
+  if (sample.size() != image_bytes || after == noted_copies_.begin())
+    return kernels::checksum(sample, first_place);
   const auto& [target, source] = *std::prev(after);
   if (sample.data() >= target + source.size()) return kernels::checksum(sample, first_place);
   const auto image = source.subspan(sample.data() - target, image_bytes);

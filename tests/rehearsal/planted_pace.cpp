@@ -28,10 +28,14 @@ std::unique_ptr<kernels::Backend> planted_open_cuda(int /*ordinal*/) {
   return rehearsal::open_paced(1e-3 * (overhead_ms.empty() ? 0.6 : std::stod(overhead_ms)));
 }
 
-PLANT(host_outputs, "_ZN7hpinfer6engine12host_outputsERKNS_6models5ModelESt4spanIKSt6vectorISt4byteSaIS7_EELm18446744073709551615EEiRKSt8functionIFvvEEb", decltype(engine::host_outputs));
+PLANT(host_outputs,
+      "_ZN7hpinfer6engine12host_outputsERKNS_6models5ModelESt4spanIKSt6vectorISt4byteSaIS7_"
+      "EELm18446744073709551615EEiRKSt8functionIFvvEEb",
+      decltype(engine::host_outputs));
 std::vector<std::vector<float>> planted_host_outputs(const models::Model& model,
-                                                     std::span<const std::vector<std::byte>> samples, int /*threads*/,
-                                                     const engine::Heartbeat& /*heartbeat*/, bool /*fp8_weights*/) {
+                                                     std::span<const std::vector<std::byte>> samples,
+                                                     int /*threads*/, const engine::Heartbeat& /*heartbeat*/,
+                                                     bool /*fp8_weights*/) {
   std::vector<std::vector<float>> outputs;
   for (const auto& sample : samples) outputs.push_back(rehearsal::made_up_outputs(model, sample));
   return outputs;
@@ -39,13 +43,15 @@ std::vector<std::vector<float>> planted_host_outputs(const models::Model& model,
 
 // These two check real values, which the emulated GPUs have.
 
-PLANT(read_bandwidth, "_ZN7hpinfer7kernels22measure_read_bandwidthERNS0_7BackendE", decltype(kernels::measure_read_bandwidth));
+PLANT(read_bandwidth, "_ZN7hpinfer7kernels22measure_read_bandwidthERNS0_7BackendE",
+      decltype(kernels::measure_read_bandwidth));
 double planted_read_bandwidth(kernels::Backend& /*backend*/) { return rehearsal::memory_bytes_per_s; }
 
 PLANT(gemm, "_ZN7hpinfer6probes12measure_gemmERNS0_7SessionE", decltype(probes::measure_gemm));
 probes::Measurements planted_gemm(probes::Session& session) {
   rehearsal::sleep_until(rehearsal::now_s() + session.settings.duration_s);
-  return {.rows = {{.figure = "gemm-fp16", .tflop_per_s = rehearsal::gemm_flops_per_s * 1e-12, .checked = 1}}};
+  return {
+      .rows = {{.figure = "gemm-fp16", .tflop_per_s = rehearsal::gemm_flops_per_s * 1e-12, .checked = 1}}};
 }
 
 /// A spinning loop takes no virtual time, so each of its turns is given that of a busy host's.

@@ -69,7 +69,8 @@ double batch_slowdown(const char* model, double samples_per_s) {
 
 double roofline_s(const Op& op, const Shape& shape, const Operands& operands) {
   const Cost cost = cost_of(op, shape, operands);
-  return std::max(2 * cost.multiply_adds / gemm_flops_per_s, element_bytes * cost.elements / memory_bytes_per_s);
+  return std::max(2 * cost.multiply_adds / gemm_flops_per_s,
+                  element_bytes * cost.elements / memory_bytes_per_s);
 }
 
 std::optional<double> slowdown_of_model_opened_by(const Op& op) {

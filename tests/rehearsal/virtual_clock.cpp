@@ -51,7 +51,9 @@ void rehearsal::sleep_until(double time_s) { advance(std::llround(std::max(time_
 // NOLINTBEGIN(misc-use-internal-linkage)
 
 PLANT(now, "_ZNSt6chrono3_V212steady_clock3nowEv", Clock::time_point());
-Clock::time_point planted_now() { return Clock::time_point(std::chrono::nanoseconds(origin_ns + advance(look_ns))); }
+Clock::time_point planted_now() {
+  return Clock::time_point(std::chrono::nanoseconds(origin_ns + advance(look_ns)));
+}
 
 PLANT(nanosleep, "nanosleep", int(const timespec*, timespec*));
 int planted_nanosleep(const timespec* length, timespec* left) {

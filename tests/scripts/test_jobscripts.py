@@ -56,7 +56,7 @@ def test_a_warning_between_two_sizes_ends_the_sweep(job):
 
 
 def test_the_first_run_carries_on_past_failures_and_cleans_its_logs(job, tmp_path):
-    said = "hpinfer: rank 1 on b.example.org (GPU-8f6b1c2a-0000-1111): 10.1.2.3 fe80::1:2 /home/kim/x.h5 at 3 GB/s"
+    said = "hpinfer: rank 1 on b.example.org (GPU-8f6b1c2a-00): 10.1.2.3 fe80::1:2 /home/kim/x.h5 at 3 GB/s"
     srun = (
         f'case "$*" in *nccl*) echo "NCCL_IB_HCA set by environment to mlx5_9"; echo "{said}"; exit 3 ;; esac'
     )

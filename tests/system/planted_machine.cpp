@@ -43,7 +43,8 @@ kernels::GpuSurvey planted_visible_gpus() {
   kernels::GpuSurvey survey;
   std::istringstream gpus(setting("PLANTED_GPUS"));
   for (std::string uuid, bus_id; std::getline(gpus >> std::ws, uuid, '@') >> bus_id;) {
-    survey.gpus.push_back({"made-up GPU", fmt::format("{}-{}", uuid, made_up_node()), bus_id, 1U << 30U, 90, 132});
+    survey.gpus.push_back(
+        {"made-up GPU", fmt::format("{}-{}", uuid, made_up_node()), bus_id, 1U << 30U, 90, 132});
     fake_gpu().mig = uuid.starts_with("MIG");
   }
   fake_gpu().limit_w = fake_gpu().default_limit_w;

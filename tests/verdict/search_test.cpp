@@ -29,7 +29,9 @@ double half_valid_rate_per_s(const SimulatedQueue& queue, double duration_s, int
     double invalid = 1.1 * queue.capacity_per_s();
     while (invalid - valid > 0.002 * invalid) {
       const double rate = (valid + invalid) / 2;
-      (queue.run({rate, duration_s, load::stretched_requests(duration_s, rate), seed}).valid ? valid : invalid) = rate;
+      (queue.run({rate, duration_s, load::stretched_requests(duration_s, rate), seed}).valid ? valid
+                                                                                             : invalid) =
+          rate;
     }
     edges.push_back(valid);
   }
@@ -42,7 +44,8 @@ struct Searched {
   records::TestResult last;
 
   [[nodiscard]] auto full_runs() const {
-    return std::ranges::count_if(trials, [](const RateTrial& trial) { return trial.kind != RateTrial::Kind::probe; });
+    return std::ranges::count_if(trials,
+                                 [](const RateTrial& trial) { return trial.kind != RateTrial::Kind::probe; });
   }
 };
 
@@ -52,12 +55,14 @@ Searched search(const SimulatedQueue& queue, const load::SearchSetup& setup, int
     searched.trials.push_back(trial);
     const int run = static_cast<int>(searched.trials.size());
     const double rate = trial.rate_per_s;
-    const std::int64_t stretched = std::max(setup.min_requests, load::stretched_requests(setup.duration_s, rate));
+    const std::int64_t stretched =
+        std::max(setup.min_requests, load::stretched_requests(setup.duration_s, rate));
     if (trial.kind == RateTrial::Kind::probe) {
       return probe_evidence(queue.run({rate, load::probe_duration_s(setup.duration_s, rate), 0, seed, run}),
                             std::max(stretched, static_cast<std::int64_t>(rate * setup.duration_s)));
     }
-    searched.last = queue.run({rate, setup.duration_s, trial.kind == RateTrial::Kind::full ? stretched : 0, seed, run});
+    searched.last =
+        queue.run({rate, setup.duration_s, trial.kind == RateTrial::Kind::full ? stretched : 0, seed, run});
     return full_run_evidence(searched.last);
   });
   return searched;
@@ -75,12 +80,13 @@ class SearchOnAQueue : public testing::TestWithParam<Case> {};
 
 TEST_P(SearchOnAQueue, FindsTheRateThatIsValidHalfTheTime) {
   const Case& given = GetParam();
-  const double truth = half_valid_rate_per_s(given.queue, given.duration_s, given.duration_s > 100 ? 15 : 101);
+  const double truth =
+      half_valid_rate_per_s(given.queue, given.duration_s, given.duration_s > 100 ? 15 : 101);
   std::vector<double> found;
   double full_runs = 0;
   for (int seed = 1; seed <= seeds; ++seed) {
-    const Searched searched =
-        search(given.queue, {given.measured_capacity_share * given.queue.capacity_per_s(), given.duration_s}, seed);
+    const Searched searched = search(
+        given.queue, {given.measured_capacity_share * given.queue.capacity_per_s(), given.duration_s}, seed);
     EXPECT_LE(searched.full_runs(), 4);
     EXPECT_LE(std::ssize(searched.trials) - searched.full_runs(), load::most_probes);
     ASSERT_TRUE(searched.bracket.valid_per_s) << "seed " << seed;
@@ -89,8 +95,9 @@ TEST_P(SearchOnAQueue, FindsTheRateThatIsValidHalfTheTime) {
     full_runs += static_cast<double>(searched.full_runs()) / seeds;
   }
   EXPECT_NEAR(median(found), 1, given.tolerance);
-  std::printf("%.1f/s is valid half the time. Found: median %.3f of it, from %.3f to %.3f, in %.1f full runs\n", truth,
-              median(found), std::ranges::min(found), std::ranges::max(found), full_runs);
+  std::printf(
+      "%.1f/s is valid half the time. Found: median %.3f of it, from %.3f to %.3f, in %.1f full runs\n",
+      truth, median(found), std::ranges::min(found), std::ranges::max(found), full_runs);
 }
 
 constexpr SimulatedQueue one_by_one{.sample_ms = 10, .bound_ms = 100};
@@ -103,7 +110,8 @@ INSTANTIATE_TEST_SUITE_P(
     testing::Values(Case{"OneByOneLong", one_by_one, 600, 0.03}, Case{"OneByOneShort", one_by_one, 12, 0.08},
                     Case{"BatchingLong", batching, 600, 0.03}, Case{"BatchingShort", batching, 12, 0.08},
                     Case{"TightBoundLong", tight, 600, 0.08}, Case{"TightBoundShort", tight, 12, 0.15},
-                    Case{"LimitedByBacklogLong", loose, 600, 0.03}, Case{"LimitedByBacklogShort", loose, 12, 0.08},
+                    Case{"LimitedByBacklogLong", loose, 600, 0.03},
+                    Case{"LimitedByBacklogShort", loose, 12, 0.08},
                     Case{"AboveTheMeasuredCapacityLong", loose, 600, 0.03, 0.85},
                     Case{"AboveTheMeasuredCapacityShort", loose, 12, 0.08, 0.85},
                     Case{"FarBelowTheMeasuredCapacity", one_by_one, 600, 0.03, 2}),
@@ -117,7 +125,8 @@ TEST(SearchOnASlowQueue, StopsAndNamesADurationThatWorks) {
     EXPECT_FALSE(first.bracket.valid_per_s);
     ASSERT_TRUE(first.last.duration_needed_s) << "seed " << seed;
     const double needed_s = *first.last.duration_needed_s;
-    EXPECT_THAT(first.last.reasons, testing::Contains(testing::HasSubstr(fmt::format("--duration {}", needed_s))));
+    EXPECT_THAT(first.last.reasons,
+                testing::Contains(testing::HasSubstr(fmt::format("--duration {}", needed_s))));
     EXPECT_TRUE(search(slow, {slow.capacity_per_s(), needed_s}, seed).bracket.valid_per_s);
   }
 }

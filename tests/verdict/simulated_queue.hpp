@@ -43,7 +43,8 @@ struct SimulatedQueue {
     double free_ns = 0;
     while (more()) {
       const double start_ns = std::max(free_ns, arrivals.next_ns());
-      for (taken_ns.clear(); std::ssize(taken_ns) < batch && more() && arrivals.next_ns() <= start_ns; ++issued) {
+      for (taken_ns.clear(); std::ssize(taken_ns) < batch && more() && arrivals.next_ns() <= start_ns;
+           ++issued) {
         taken_ns.push_back(arrivals.next_ns());
         arrivals.advance();
       }
@@ -62,7 +63,8 @@ struct SimulatedQueue {
         .rate_offered_per_s = schedule.rate_per_s,
         .latency_growth = growth.slope(),
         .latency = latencies.summary(),
-        .ranks = {{.issued = issued, .requests = issued, .serves = true, .served = issued, .served_late = late}},
+        .ranks =
+            {{.issued = issued, .requests = issued, .serves = true, .served = issued, .served_late = late}},
         .histogram = latencies.bins(-1, 1)};
     judge(result, std::vector<std::string>{"node"});
     return result;

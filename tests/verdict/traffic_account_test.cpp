@@ -161,7 +161,8 @@ TEST(AnswerPath, IsNamedOnceAnswersTakeHalfOfIt) {
   // ResNet-50 on an H100 answers with 148 MB/s.
   const records::TestResult test{.duration_s = 10, .ranks = {{.rank = 0}, {.rank = 1, .served = 370'000}}};
   const auto note_with = [&](double bytes_per_s) {
-    return crowded_answer_path(test, std::array<std::optional<Link>, 2>{Link{0, 1}, Link{0, bytes_per_s}}, 4000);
+    return crowded_answer_path(test, std::array<std::optional<Link>, 2>{Link{0, 1}, Link{0, bytes_per_s}},
+                               4000);
   };
   EXPECT_THAT(note_with(250e6), testing::Optional(HasSubstr("rank 1 sends 148 MB/s on a link of 250 MB/s")));
   EXPECT_FALSE(note_with(1250e6));

@@ -67,9 +67,10 @@ class Supplier final : public Cudnn, public Cublas {
 };
 
 std::unique_ptr<Backend> open_emulated(const Offers& offers = {}, int multiprocessors = 1) {
-  Context context{
-      open_device(0, {.name = "emulated", .compute_capability = offers.compute_capability, .processors = multiprocessors}),
-      std::make_unique<Supplier>(offers), std::make_unique<Supplier>(offers)};
+  Context context{open_device(0, {.name = "emulated",
+                                  .compute_capability = offers.compute_capability,
+                                  .processors = multiprocessors}),
+                  std::make_unique<Supplier>(offers), std::make_unique<Supplier>(offers)};
   context.tuner = Tuner({.plans = 100, .final_rounds = 0});
   return make_backend(std::move(context));
 }
@@ -263,7 +264,8 @@ TEST(Emulated, CudnnGetsNoEmptySequencesBeforeItPromisesToHandleThem) {
     const auto backend = open_emulated(offers);
     expect_conforms(*backend, case_named("attention, head size 16"));
     EXPECT_EQ(asked, is_asked);
-    EXPECT_THAT(backend->tuning(), ElementsAre(Pair(HasSubstr("attention"), is_asked ? "right" : "own tiles")));
+    EXPECT_THAT(backend->tuning(),
+                ElementsAre(Pair(HasSubstr("attention"), is_asked ? "right" : "own tiles")));
   }
 }
 
@@ -335,7 +337,8 @@ TEST_F(Switches, EachFamilyOfPlansCanBeTurnedOff) {
   EXPECT_THAT(plan_without("", attention, DataType::fp16), HasSubstr("own flash"));
   EXPECT_EQ(plan_without("flash", attention, DataType::fp16), "own tiles");
   const auto cases = conformance::op_cases(DataType::int8);
-  const OpCase narrow = *std::ranges::find_if(cases, [](const OpCase& each) { return std::holds_alternative<Conv>(each.op); });
+  const OpCase narrow =
+      *std::ranges::find_if(cases, [](const OpCase& each) { return std::holds_alternative<Conv>(each.op); });
   EXPECT_THAT(plan_without("warp-tiles, few-rows", narrow, DataType::int8), HasSubstr("own warpgroup tiles"));
   EXPECT_THAT(plan_without("warpgroup-tiles,few-rows", narrow, DataType::int8), HasSubstr("own tiles"));
 }

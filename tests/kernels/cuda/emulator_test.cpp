@@ -29,7 +29,9 @@ class Runtime : public testing::Test {
     cudaStreamDestroy(stream_);
   }
 
-  void hold_stream() { submit(stream_, {Operation::Kind::polled, [this] { return open_.load(); }}); }
+  void hold_stream() {
+    submit(stream_, {Operation::Kind::polled, [this] { return open_.load(); }});
+  }
 
   cudaStream_t stream_ = nullptr;
   cudaEvent_t event_ = nullptr;

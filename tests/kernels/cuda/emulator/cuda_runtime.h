@@ -7,11 +7,11 @@
 #include <array>
 #include <atomic>
 #include <bit>
-#include <thread>
-#include <tuple>
 #include <cstdint>
 #include <cstring>
 #include <map>
+#include <thread>
+#include <tuple>
 
 #include "cuda_runtime_api.h"
 #include "tests/kernels/cuda/emulator/fibers.hpp"
@@ -54,7 +54,9 @@ inline unsigned __vmaxu4(unsigned a, unsigned b) {
 }
 
 inline void __syncthreads() { emulator::block_barrier(); }
-inline void __nanosleep(unsigned nanoseconds) { std::this_thread::sleep_for(std::chrono::nanoseconds(nanoseconds)); }
+inline void __nanosleep(unsigned nanoseconds) {
+  std::this_thread::sleep_for(std::chrono::nanoseconds(nanoseconds));
+}
 inline float rsqrtf(float x) { return 1 / sqrtf(x); }
 inline void atomicAdd(unsigned long long* sum, unsigned long long term) { *sum += term; }
 inline void atomicXor(unsigned long long* sum, unsigned long long term) { *sum ^= term; }
@@ -125,12 +127,14 @@ cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t* config, void (*kernel)(
   const bool early = config->numAttrs > 0;
   if (early) ++emulator::early_launches;
   const std::tuple packed(arguments...);
-  return emulator::launch(config->stream, std::as_bytes(std::span(&packed, 1)), [=, bytes = config->dynamicSmemBytes] {
-    emulator::shared_memory.assign(bytes, emulator::poison);
-    emulator::run_grid(grid, block, [&] {
-      emulator::own_state() = {};
-      kernel(arguments...);
-      if (early && !emulator::own_state().awaited) emulator::fault("a kernel that starts early did not wait");
-    });
-  });
+  return emulator::launch(config->stream, std::as_bytes(std::span(&packed, 1)),
+                          [=, bytes = config->dynamicSmemBytes] {
+                            emulator::shared_memory.assign(bytes, emulator::poison);
+                            emulator::run_grid(grid, block, [&] {
+                              emulator::own_state() = {};
+                              kernel(arguments...);
+                              if (early && !emulator::own_state().awaited)
+                                emulator::fault("a kernel that starts early did not wait");
+                            });
+                          });
 }

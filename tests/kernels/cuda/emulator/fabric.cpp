@@ -66,8 +66,8 @@ bool Fabric::send(Transfer& transfer) {
   if (!transfer.started) {
     if (channel.posted == channel.begun) return false;
     if (channel.expected_kind != transfer.kind || channel.expected_bytes != transfer.bytes.size()) {
-      throw Mismatch(fmt::format("rank {} sends {} bytes where rank {} expects {}{}", rank_, transfer.bytes.size(),
-                                 transfer.peer, channel.expected_bytes,
+      throw Mismatch(fmt::format("rank {} sends {} bytes where rank {} expects {}{}", rank_,
+                                 transfer.bytes.size(), transfer.peer, channel.expected_bytes,
                                  channel.expected_kind == transfer.kind ? "" : " of another operation"));
     }
     ++channel.begun;

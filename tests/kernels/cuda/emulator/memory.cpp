@@ -46,7 +46,8 @@ std::size_t free_bytes() {
 /// Fresh memory reads as NaN.
 cudaError_t allocate(void** memory, std::size_t bytes, std::optional<int> device) {
   if (const cudaError_t error = standing_error_for_blocking_call()) return error;
-  if ((device && bytes > free_bytes()) || posix_memalign(memory, 256, bytes) != 0) return cudaErrorMemoryAllocation;
+  if ((device && bytes > free_bytes()) || posix_memalign(memory, 256, bytes) != 0)
+    return cudaErrorMemoryAllocation;
   std::memset(*memory, 0xFF, bytes);
   const std::scoped_lock lock(blocks_mutex);
   blocks[number_of(*memory)] = {number_of(*memory) + bytes, device};
@@ -104,13 +105,15 @@ cudaError_t cudaMemsetAsync(void* memory, int byte, std::size_t bytes, cudaStrea
 }
 
 /// Pageable memory is read during the call, and written before the call returns.
-cudaError_t cudaMemcpyAsync(void* to, const void* from, std::size_t bytes, int /*kind*/, cudaStream_t stream) {
+cudaError_t cudaMemcpyAsync(void* to, const void* from, std::size_t bytes, int /*kind*/,
+                            cudaStream_t stream) {
   if (emulator::overruns(to, bytes) || emulator::overruns(from, bytes)) return cudaErrorInvalidValue;
   const bool direct = !emulator::is_capturing(stream);
   if (direct && !emulator::block_of(from)) {
     const auto* const first = static_cast<const std::byte*>(from);
     const auto staged = std::make_shared<std::vector<std::byte>>(first, first + bytes);
-    if (const cudaError_t error = emulator::submit_copy(stream, [=] { std::memcpy(to, staged->data(), bytes); }))
+    if (const cudaError_t error =
+            emulator::submit_copy(stream, [=] { std::memcpy(to, staged->data(), bytes); }))
       return error;
   } else if (const cudaError_t error = emulator::submit_copy(stream, [=] { std::memcpy(to, from, bytes); })) {
     return error;

@@ -122,14 +122,16 @@ std::span<std::byte> bytes_at(const void* data, std::size_t count, ncclDataType_
 ncclResult_t check_buffers(const Peers& peers, std::initializer_list<std::span<std::byte>> buffers) {
   for (const auto bytes : buffers) {
     if (!lies_on_device(bytes.data(), bytes.size(), peers.device))
-      return fail(ncclInvalidArgument, fmt::format("a buffer is not in the memory of device {}", peers.device));
+      return fail(ncclInvalidArgument,
+                  fmt::format("a buffer is not in the memory of device {}", peers.device));
   }
   return ncclSuccess;
 }
 
 ncclResult_t add_to_group(const Transfer& transfer, ncclComm_t communicator, cudaStream_t stream) {
   const Peers& peers = *communicator->peers;
-  if (transfer.peer < 0 || transfer.peer >= peers.ranks) return fail(ncclInvalidArgument, "there is no such peer");
+  if (transfer.peer < 0 || transfer.peer >= peers.ranks)
+    return fail(ncclInvalidArgument, "there is no such peer");
   if (const ncclResult_t status = check_buffers(peers, {transfer.bytes})) return status;
   if (group.depth == 0) return start({communicator->peers, {transfer}}, stream);
   if (group.stream != nullptr && (group.stream != stream || group.kernel.peers != communicator->peers))
@@ -144,7 +146,8 @@ ncclResult_t add_to_group(const Transfer& transfer, ncclComm_t communicator, cud
 Kernel gathering(ncclComm_t communicator, std::span<std::byte> own, std::span<std::byte> all, int kind) {
   Kernel kernel{communicator->peers};
   for (int peer = 0; peer < kernel.peers->ranks; ++peer) {
-    kernel.transfers.push_back({Transfer::Direction::in, peer, all.subspan(peer * own.size(), own.size()), kind});
+    kernel.transfers.push_back(
+        {Transfer::Direction::in, peer, all.subspan(peer * own.size(), own.size()), kind});
     kernel.transfers.push_back({Transfer::Direction::out, peer, own, kind});
   }
   return kernel;
@@ -178,8 +181,9 @@ ncclResult_t ncclGetVersion(int* version) {
 }
 
 const char* ncclGetErrorString(ncclResult_t status) {
-  return std::array{"no error",      "unhandled cuda error", "unhandled system error", "invalid argument",
-                    "invalid usage", "remote process exited or there was a network error"}
+  return std::array{
+      "no error",         "unhandled cuda error", "unhandled system error",
+      "invalid argument", "invalid usage",        "remote process exited or there was a network error"}
       .at(status);
 }
 
@@ -201,7 +205,8 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t* communicator, int ranks, ncclUni
   const int device = emulator::current_device();
   const emulator::Fabric fabric(id.internal, ranks, rank, emulator::node() * emulator::gpu_count() + device);
   if (fabric.has_duplicate_gpu()) return emulator::fail(ncclInvalidUsage, "Duplicate GPU detected");
-  *communicator = new ncclComm{std::shared_ptr<emulator::Peers>(new emulator::Peers{fabric, ranks, rank, device})};
+  *communicator =
+      new ncclComm{std::shared_ptr<emulator::Peers>(new emulator::Peers{fabric, ranks, rank, device})};
   return ncclSuccess;
 }
 
@@ -229,26 +234,28 @@ ncclResult_t ncclGroupEnd() {
   return closed.stream == nullptr ? ncclSuccess : emulator::start(closed.kernel, closed.stream);
 }
 
-ncclResult_t ncclSend(const void* data, std::size_t count, ncclDataType_t type, int peer, ncclComm_t communicator,
-                      cudaStream_t stream) {
-  return emulator::add_to_group({Transfer::Direction::out, peer, emulator::bytes_at(data, count, type)}, communicator, stream);
+ncclResult_t ncclSend(const void* data, std::size_t count, ncclDataType_t type, int peer,
+                      ncclComm_t communicator, cudaStream_t stream) {
+  return emulator::add_to_group({Transfer::Direction::out, peer, emulator::bytes_at(data, count, type)},
+                                communicator, stream);
 }
 
 ncclResult_t ncclRecv(void* data, std::size_t count, ncclDataType_t type, int peer, ncclComm_t communicator,
                       cudaStream_t stream) {
-  return emulator::add_to_group({Transfer::Direction::in, peer, emulator::bytes_at(data, count, type)}, communicator, stream);
+  return emulator::add_to_group({Transfer::Direction::in, peer, emulator::bytes_at(data, count, type)},
+                                communicator, stream);
 }
 
-ncclResult_t ncclAllGather(const void* in, void* out, std::size_t count, ncclDataType_t type, ncclComm_t communicator,
-                           cudaStream_t stream) {
+ncclResult_t ncclAllGather(const void* in, void* out, std::size_t count, ncclDataType_t type,
+                           ncclComm_t communicator, cudaStream_t stream) {
   const auto own = emulator::bytes_at(in, count, type);
   const auto all = emulator::bytes_at(out, count * communicator->peers->ranks, type);
   if (const ncclResult_t status = emulator::check_buffers(*communicator->peers, {own, all})) return status;
   return emulator::start(emulator::gathering(communicator, own, all, 1), stream);
 }
 
-ncclResult_t ncclAllReduce(const void* in, void* out, std::size_t count, ncclDataType_t type, ncclRedOp_t /*op*/,
-                           ncclComm_t communicator, cudaStream_t stream) {
+ncclResult_t ncclAllReduce(const void* in, void* out, std::size_t count, ncclDataType_t type,
+                           ncclRedOp_t /*op*/, ncclComm_t communicator, cudaStream_t stream) {
   const auto own = emulator::bytes_at(in, count, type);
   const auto sums = emulator::bytes_at(out, count, type);
   if (const ncclResult_t status = emulator::check_buffers(*communicator->peers, {own, sums})) return status;

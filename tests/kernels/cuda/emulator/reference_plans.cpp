@@ -12,8 +12,8 @@ namespace {
 
 Plan queued(const std::function<void(const Arguments&)>& solve) {
   return [solve](const Arguments& arguments, Stream& stream) {
-    check(emulator::launch(static_cast<cudaStream_t>(stream.native()), std::as_bytes(std::span(&arguments, 1)),
-                           [=] { solve(arguments); }),
+    check(emulator::launch(static_cast<cudaStream_t>(stream.native()),
+                           std::as_bytes(std::span(&arguments, 1)), [=] { solve(arguments); }),
           "a library's kernel");
   };
 }
@@ -46,8 +46,8 @@ void convolve(const ConvProblem& p, const Arguments& arguments) {
   const auto input = read_weights(
       weights_at(arguments.operands.input, p.samples * p.in_size * p.in_size * p.in_channels, p.type));
   const auto residual = read_weights(weights_at(arguments.operands.residual, p.outputs(), p.type));
-  narrow(run_reference(op, {p.samples, p.samples, 1}, {input.data(), residual.data()}, p.outputs()), p.output_type,
-         arguments.operands.output);
+  narrow(run_reference(op, {p.samples, p.samples, 1}, {input.data(), residual.data()}, p.outputs()),
+         p.output_type, arguments.operands.output);
 }
 
 /// Like cuDNN, it goes by the `RaggedIndex`, and writes only the rows that are in use.
@@ -55,9 +55,11 @@ void attend(const AttentionProblem& p, const Arguments& arguments) {
   const RaggedIndex index = RaggedIndex::in(arguments.operands.scratch, p.samples);
   std::vector<std::int32_t> starts(p.samples + 1);
   std::partial_sum(index.lengths, index.lengths + p.samples, starts.begin() + 1);
-  const auto input = read_weights(weights_at(arguments.operands.input, index.input_offsets[p.samples], p.type));
-  const auto output = run_reference(Attention{p.heads, p.head_size, p.scale}, {p.samples, starts.back(), p.longest},
-                                    {.input = input.data(), .starts = starts.data()}, index.output_offsets[p.samples]);
+  const auto input =
+      read_weights(weights_at(arguments.operands.input, index.input_offsets[p.samples], p.type));
+  const auto output =
+      run_reference(Attention{p.heads, p.head_size, p.scale}, {p.samples, starts.back(), p.longest},
+                    {.input = input.data(), .starts = starts.data()}, index.output_offsets[p.samples]);
   narrow(output, p.type, arguments.operands.output);
 }
 
@@ -82,7 +84,8 @@ Plan reference_double_product(std::int64_t order) {
     auto* output = static_cast<double*>(arguments.operands.output);
     for (std::int64_t row = 0; row < order; ++row) {
       for (std::int64_t column = 0; column < order; ++column)
-        *output++ = std::transform_reduce(left + row * order, left + (row + 1) * order, right + column * order, 0.0);
+        *output++ =
+            std::transform_reduce(left + row * order, left + (row + 1) * order, right + column * order, 0.0);
     }
   });
 }

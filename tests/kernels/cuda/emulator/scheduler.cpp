@@ -67,12 +67,14 @@ class Scheduler {
   /// Polls what can be polled and, if none of that ended, runs one kernel or copy.
   bool pass(std::unique_lock<std::mutex>& lock) {
     std::vector<std::shared_ptr<Queue>> queues = busy_;
-    std::ranges::sort(queues, std::greater{}, [](const auto& queue) { return queue->entries.front().queued; });
+    std::ranges::sort(queues, std::greater{},
+                      [](const auto& queue) { return queue->entries.front().queued; });
     std::shared_ptr<Queue> newest;
     bool ended = false;
     for (const auto& queue : queues) {
       const auto& [operation, queued] = queue->entries.front();
-      const bool is_early = operation.kind == Kind::copy && waiting_hosts_ == 0 && Clock::now() < queued + copy_delay;
+      const bool is_early =
+          operation.kind == Kind::copy && waiting_hosts_ == 0 && Clock::now() < queued + copy_delay;
       if (operation.kind == Kind::polled) {
         ended |= advance(queue, lock);
       } else if (!newest && !is_early) {

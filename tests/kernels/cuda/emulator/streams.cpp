@@ -104,7 +104,8 @@ int device_of(cudaStream_t stream) { return stream->device; }
 bool is_capturing(cudaStream_t stream) { return stream->capture.has_value(); }
 
 cudaError_t submit(cudaStream_t stream, Operation operation) {
-  return add_node(stream, [operation = std::move(operation)](const auto& queue) { enqueue(queue, operation); });
+  return add_node(stream,
+                  [operation = std::move(operation)](const auto& queue) { enqueue(queue, operation); });
 }
 
 cudaError_t launch(cudaStream_t stream, std::span<const std::byte> arguments, std::function<void()> work) {
@@ -133,8 +134,9 @@ cudaError_t cudaStreamDestroy(cudaStream_t stream) { return emulator::destroy(st
 cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, int /*flags*/) {
   if (event->state->captured) return stream->capture ? cudaSuccess : cudaErrorCapturedEvent;
   if (stream->capture) return emulator::spoil(stream, cudaErrorStreamCaptureIsolation);
-  return emulator::submit(
-      stream, {Operation::Kind::polled, [recording = event->state->latest] { return emulator::is_reached(recording); }});
+  return emulator::submit(stream, {Operation::Kind::polled, [recording = event->state->latest] {
+                                     return emulator::is_reached(recording);
+                                   }});
 }
 
 cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
@@ -148,10 +150,11 @@ cudaError_t cudaLaunchHostFunc(cudaStream_t stream, void (*function)(void*), voi
     emulator::in_host_function = true;
     function(data);
   };
-  return emulator::submit(stream, {Operation::Kind::polled, [call, running = std::shared_future<void>()]() mutable {
-                                     if (!running.valid()) running = std::async(std::launch::async, call);
-                                     return running.wait_for(Clock::duration::zero()) == std::future_status::ready;
-                                   }});
+  return emulator::submit(stream,
+                          {Operation::Kind::polled, [call, running = std::shared_future<void>()]() mutable {
+                             if (!running.valid()) running = std::async(std::launch::async, call);
+                             return running.wait_for(Clock::duration::zero()) == std::future_status::ready;
+                           }});
 }
 
 cudaError_t cudaEventCreate(cudaEvent_t* event) { return emulator::create(event); }
@@ -187,7 +190,8 @@ cudaError_t cudaEventElapsedTime(float* milliseconds, cudaEvent_t start, cudaEve
   for (cudaEvent_t event : {start, end}) {
     if (const cudaError_t error = cudaEventQuery(event)) return error;
   }
-  const std::chrono::duration<float, std::milli> elapsed = end->state->latest->load() - start->state->latest->load();
+  const std::chrono::duration<float, std::milli> elapsed =
+      end->state->latest->load() - start->state->latest->load();
   *milliseconds = elapsed.count();
   return cudaSuccess;
 }

@@ -113,7 +113,8 @@ TEST_P(DescribedGpu, AcceptsTheConformanceCases) {
 /// The distinct convolutions of ResNet-50 at a batch of 64.
 std::vector<ConvProblem> resnet_convolutions(DataType precision) {
   const models::Graph wide = models::open_model({.model = "resnet50"})->graph();
-  const models::Graph graph = in_precision(wide, {precision, DataType::fp16, std::vector<float>(wide.size(), 1)});
+  const models::Graph graph =
+      in_precision(wide, {precision, DataType::fp16, std::vector<float>(wide.size(), 1)});
   std::map<std::string, ConvProblem> problems;
   for (const models::Node& node : graph.nodes) {
     const auto* stem = std::get_if<ImageConv>(&node.op);
@@ -139,7 +140,8 @@ TEST(Cudnn, HasFp8ConvolutionsForBlackwell) {
   const auto cudnn = b200.open();
   for (const ConvProblem& problem : resnet_convolutions(DataType::fp8)) {
     ASSERT_EQ(problem.type, DataType::fp8);
-    EXPECT_NO_THROW(EXPECT_FALSE(cudnn->conv(problem, Engines::compiled_at_run_time).empty()) << problem.key())
+    EXPECT_NO_THROW(EXPECT_FALSE(cudnn->conv(problem, Engines::compiled_at_run_time).empty())
+                    << problem.key())
         << problem.key();
   }
 }
