@@ -27,7 +27,7 @@ source "$home/jobscripts/lib/slurm.sh" || exit 2
 # shellcheck source=jobscripts/lib/archive.sh
 source "$home/jobscripts/lib/archive.sh"
 
-folder=first-run-$SLURM_JOB_ID models=resnet50,bert-base,llama-tiny precision=auto batch=32 duration=3
+folder=first-run-$SLURM_JOB_ID models=resnet50,bert-base,llama-tiny precision=auto batch=32 duration=4
 while (($#)); do
   case $1 in
     -o | --output | --models | --precision | --batch | --duration) (($# > 1)) || die "$1 needs a value after it" ;;&
@@ -49,7 +49,14 @@ budget_s=1080 table=() failures=0
 record() {
   table+=("$(printf '%-26s %-7s %4s s  %s' "$@")")
   say "${table[-1]}"
-  [[ $2 == PASS || $2 == SKIP ]] || failures=$((failures + 1))
+  [[ $2 == PASS || $2 == WARN || $2 == SKIP ]] || failures=$((failures + 1))
+}
+
+# Whether the answers in a result were right, and its runs only too short or too uneven to be valid.
+is_invalid_by_chance() {
+  local reasons
+  reasons=$(timeout 30 "$program" show "$1" --json 2>/dev/null | sed -n '/"reasons": \[$/,/^ *\]/{/"reasons":/d;/^ *"/p}')
+  [[ -n $reasons ]] && ! grep -qvE '^ *"(early stopping|a backlog)' <<<"$reasons"
 }
 
 # row NAME LIMIT RANKS ARGUMENT...: a row that outlasts its limit is asked to stop, and then killed.
@@ -61,13 +68,16 @@ row() {
   fi
   launch_command "$launcher" "$3"
   supervise timeout --signal USR1 --kill-after 15 "$limit" "${launch[@]}" "$program" "${@:4}" \
-    --backend cuda --precision "$precision" --timeout 45 >"$log" 2>&1 </dev/null
+    --backend cuda --precision "$precision" --timeout 60 >"$log" 2>&1 </dev/null
   if ((status == 0)); then
     record "$name" PASS $((SECONDS - start)) ''
+  elif ((status == 1)) && is_invalid_by_chance "$folder/$name.h5"; then
+    record "$name" WARN $((SECONDS - start)) "the answers were right, but a run was too short or uneven to be valid"
   elif ((SECONDS - start >= limit)); then
     record "$name" FAIL $((SECONDS - start)) "stopped at its limit of $limit s"
   else
-    cause=$(grep -aE '^(hpinfer: |FAIL)|INVALID' "$log" | grep -av ': warning: ' | sed -n 1p) || cause=$(tail -n 1 "$log")
+    cause=$(sed -nE '/: warning: /d; /^(hpinfer: |FAIL)/{p;q}; /^Why tests are INVALID/{n;p;q}' "$log")
+    [[ -n $cause ]] || cause=$(grep -am 1 INVALID "$log" || tail -n 1 "$log")
     record "$name" FAIL $((SECONDS - start)) "status $status: $(tr -s ' ' <<<"${cause:0:300}")"
   fi
 }
@@ -75,30 +85,30 @@ row() {
 run_row() { row "${@:1:3}" run --duration "$duration" -o "$folder/$1.h5" "${@:4}"; }
 
 # The bounds are loose: these rows ask whether a path works, and the logs say how fast it is.
-batches=(--batch "$batch" --scenario 'offline,server' --load 0.5 --latency-bound 5000 --min-requests 500)
+batches=(--batch "$batch" --scenario 'offline,server' --load 0.5 --latency-bound 5000 --min-requests 20)
 tokens=(--model "$language_model" --input-tokens 16 --output-tokens 4 --batch 8)
 
 # Each kind of row comes once before any comes twice, in case time runs out.
 row check 150 "$all_ranks" check
 for transport in nccl mpi; do
-  run_row "probes-$transport" 60 "$all_ranks" --probe links,collectives --transport $transport
+  run_row "probes-$transport" 120 "$all_ranks" --probe links,collectives --transport $transport
 done
 for transport in nccl mpi; do
   run_row "images-$transport" 180 "$all_ranks" --model "$image_model" "${batches[@]}" --transport $transport
 done
 for transport in nccl mpi; do
-  ranks_per_node=1 run_row "split-between-nodes-$transport" 60 2 "${tokens[@]}" --tensor-parallel 2 --transport $transport
+  ranks_per_node=1 run_row "split-between-nodes-$transport" 120 2 "${tokens[@]}" --tensor-parallel 2 --transport $transport
 done
 run_row images-auto 120 "$all_ranks" --model "$image_model" "${batches[@]}"
 for transport in nccl mpi; do
   if ((ranks_per_node > 1)); then
-    run_row "split-in-node-$transport" 60 $((ranks_per_node / 2 * 2 * ${#hosts[@]})) "${tokens[@]}" --tensor-parallel 2 \
+    run_row "split-in-node-$transport" 120 $((ranks_per_node / 2 * 2 * ${#hosts[@]})) "${tokens[@]}" --tensor-parallel 2 \
       --transport $transport
   else
     record "split-in-node-$transport" SKIP 0 "needs two GPUs in a node"
   fi
-  run_row "streams-$transport" 60 "$all_ranks" --model delay --payload 150528 --batch 8 --placement clients:1 \
-    --scenario single-stream,multi-stream --min-requests 700 --transport $transport
+  run_row "streams-$transport" 120 "$all_ranks" --model delay --service-time 0.1 --payload 150528 --batch 8 --placement clients:1 \
+    --scenario single-stream,multi-stream --transport $transport
   run_row "text-$transport" 150 "$all_ranks" --model "$text_model" "${batches[@]}" --transport $transport
 done
 

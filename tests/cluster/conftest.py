@@ -11,22 +11,37 @@ from small_models import small_bert, small_llama, small_resnet
 
 
 @pytest.fixture(scope="session")
+def frugal():
+    """Variables without which most of the time goes to OpenMP's barriers and to mapping fresh memory."""
+    heap = {
+        "MALLOC_MMAP_MAX_": "0",
+        "MALLOC_TRIM_THRESHOLD_": "2000000000",
+        "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",
+    }
+    return {"OMP_NUM_THREADS": "1", **heap}
+
+
+@pytest.fixture(scope="session")
 def models(tmp_path_factory):
     """The folder that holds `resnet`, `bert` and `llama`. Jobs also keep their tuning there."""
     folder = tmp_path_factory.mktemp("models")
-    small_resnet(folder / "resnet")
+    # Channels that are no multiple of 8 would bring in the direct kernel, which takes long to emulate.
+    small_resnet(folder / "resnet", hidden_sizes=[32, 32])
     small_bert(folder / "bert", num_hidden_layers=1, max_position_embeddings=16)
     small_llama(folder / "llama")
     return folder
 
 
 @pytest.fixture
-def cluster(models, made_up_nodes, tmp_path):  # noqa: F811
+def cluster(models, frugal, made_up_nodes, tmp_path):  # noqa: F811
     """`shape` is the nodes and the GPUs of each. `fault` is a name of planted_gpu_faults.cpp and a rank."""
 
     def start(arguments, shape, fault=("", ""), **variables):
         nodes, gpus = shape
-        environment = os.environ | made_up_nodes.variables(node_ranks=gpus, gpus="")
+        environment = os.environ | frugal | made_up_nodes.variables(node_ranks=gpus, gpus="")
+        # With a meter, every job would first rest to measure idle power.
+        if fault[0] != "launch-failure":
+            del environment["LD_LIBRARY_PATH"]
         environment |= {"EMULATED_GPUS": str(gpus), "HPINFER_CACHE": str(models / "plans")}
         environment |= {"PLANTED_FAULT": fault[0], "PLANTED_RANK": str(fault[1])} | variables
         words = [*shlex.split(arguments), "--backend", "cuda"]

@@ -33,7 +33,9 @@ bool is_out_of_reach(const void* buffer) {
 
 PLANT(stream_wait, "cudaStreamWaitEvent", decltype(cudaStreamWaitEvent));
 cudaError_t planted_stream_wait(cudaStream_t stream, cudaEvent_t event, int flags) {
-  return planted("dropped-wait") ? cudaSuccess : real_stream_wait(stream, event, flags);
+  // Of a batch's two waits, the first is the model's for its input.
+  static int waits = 0;
+  return planted("dropped-wait") && waits++ % 2 == 0 ? cudaSuccess : real_stream_wait(stream, event, flags);
 }
 
 PLANT(set_device, "cudaSetDevice", decltype(cudaSetDevice));

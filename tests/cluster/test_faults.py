@@ -8,17 +8,20 @@ SPLIT = "run --model llama --input-tokens 6 --output-tokens 2 --batch 4 --tensor
 NO_WATCHDOG = "--timeout 1000"
 
 
-def test_a_dropped_stream_wait_gives_wrong_answers(cluster):
+def test_a_dropped_stream_wait_is_caught(cluster):
     job = cluster(f"{TEXT} --transport nccl", (2, 1), fault=("dropped-wait", 1))
-    assert job.status == 1, job.stderr
-    assert any("rank 1 on node1" in reason and "checksum" in reason for reason in job.test["reasons"])
-    assert not any("rank 0" in reason for reason in job.test["reasons"])
+    # The model reads its input too early; or worse, a batch ends before its copy does.
+    if job.status == 3:
+        assert "rank 1 on node1" in job.messages[0] and "cudaErrorNotReady" in job.messages[0]
+    else:
+        assert job.status == 1 and not any("rank 0" in reason for reason in job.test["reasons"])
+        assert any("rank 1 on node1" in reason and "checksum" in reason for reason in job.test["reasons"])
 
 
 def test_an_ungrouped_send_never_ends(cluster):
-    job = cluster(f"{TEXT} --transport nccl --timeout 4", (2, 1), fault=("ungrouped-send", "all"))
+    job = cluster("run --model delay --transport nccl --timeout 3", (2, 1), fault=("ungrouped-send", "all"))
     assert job.status == 3
-    assert "while connecting over nccl: a transfer has not ended after 4 s" in job.messages[0]
+    assert "while connecting over nccl: a transfer has not ended after 3 s" in job.messages[0]
 
 
 @pytest.mark.parametrize(
@@ -59,7 +62,7 @@ def test_a_device_error_shows_the_xid_and_the_plans(cluster):
 def test_switches_and_too_few_queues_draw_warnings_and_an_unknown_switch_is_refused(cluster):
     job = cluster(TEXT, (1, 1), HPINFER_DISABLE="cublaslt", CUDA_DEVICE_MAX_CONNECTIONS="1")
     assert job.status == 0, job.stderr
-    assert not any("cublaslt" in plan for plan in job.result["tuning"].values())
+    assert not any("cublaslt" in plan for plan in job.plans.values())
     for text in ("\n".join(job.messages), "\n".join(job.result["notes"])):
         assert "turns off cublaslt" in text and "CUDA_DEVICE_MAX_CONNECTIONS=1" in text
     job = cluster(TEXT, (1, 1), HPINFER_DISABLE="cublas")

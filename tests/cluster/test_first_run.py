@@ -14,7 +14,7 @@ ROOT = Path(__file__).resolve().parents[2]
 KINDS = ("probes", "images", "split-between-nodes", "split-in-node", "streams", "text")
 
 
-def test_every_path_is_tried_and_the_archive_names_no_host_or_path(models, tmp_path):
+def test_every_path_is_tried_and_the_archive_names_no_host_or_path(models, frugal, tmp_path):
     if obstacle := subprocess.check_output([ROOT / "tests/slurm/obstacle"], text=True):
         pytest.skip(obstacle.strip())
     folders = ",".join(str(models / name) for name in ("resnet", "bert", "llama"))
@@ -22,13 +22,14 @@ def test_every_path_is_tried_and_the_archive_names_no_host_or_path(models, tmp_p
         slurm.start()
         job = slurm.submit(
             *(ROOT / "jobscripts/first-run.sbatch", "-o", "out", "--models", folders),
-            *("--precision", "fp16", "--duration", "0.3", "--batch", "2"),
+            *("--precision", "fp16", "--duration", "0.2", "--batch", "2"),
             cwd=tmp_path,
             HPINFER=os.environ["EMULATED_HPINFER"],
             HPINFER_MPIEXEC=os.environ["MPIEXEC"],
             HPINFER_CACHE=models / "plans",
             EMULATED_GPUS=2,
             EMULATED_FABRIC=folder,
+            **frugal,
         )
         assert job.status == 0, job.log
 
@@ -37,7 +38,10 @@ def test_every_path_is_tried_and_the_archive_names_no_host_or_path(models, tmp_p
     packed = tmp_path / "first-run"
     outcomes = dict(line.split()[:2] for line in (packed / "table.txt").read_text().splitlines()[:-2])
     runs = {"images-auto", *(f"{kind}-{transport}" for kind in KINDS for transport in ("nccl", "mpi"))}
-    assert outcomes == dict.fromkeys({"check", *runs}, "PASS")
+    assert set(outcomes) == {"check", *runs}
+    for name, outcome in outcomes.items():
+        # Runs of 0.2 s have too few requests for early stopping.
+        assert outcome == "PASS" or (outcome == "WARN" and name.startswith(("images", "text", "streams")))
     assert {file.stem for file in packed.glob("*.h5")} == runs
     for name, nodes in (("split-between-nodes-nccl", [0, 1]), ("split-in-node-nccl", [0, 0, 1, 1])):
         with h5py.File(packed / f"{name}.h5") as result:

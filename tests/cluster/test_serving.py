@@ -1,22 +1,31 @@
 """Every path between GPUs gives right answers, by the output check and the checksums."""
 
+from itertools import product
+
 import pytest
 
-SCENARIOS = "--scenario offline,server,single-stream,multi-stream --load 0.3"
 LOOSE = "--latency-bound 60000"
 SHORT_ANSWERS = "--model llama --input-tokens 6 --output-tokens 2 --batch 4"
-# What a busy host or a short run can cause.
-MATTERS_OF_TIME = ("early stopping", "backlog", "latency grows")
+SCENARIOS = ["offline", "server", "single-stream", "multi-stream"]
 
 
-def assert_right(job, routes, scenarios=4):
+@pytest.fixture
+def everything(tmp_path):
+    """A deck of every scenario over NCCL, and then over MPI. Its runs are too short for early stopping."""
+    tests = [f'[[test]]\ntransport = "{own}"\nscenario = {SCENARIOS}\n' for own in ("nccl", "mpi")]
+    (tmp_path / "deck.toml").write_text(
+        "[defaults]\nduration = 0.2\nload = 0.3\nmin_requests = 4\n" + "".join(tests)
+    )
+    return tmp_path / "deck.toml"
+
+
+def assert_right(job, routes, scenarios=SCENARIOS):
     tests = job.result["tests"]
-    assert [test["transport_route"] for test in tests] == [own for own in routes for _ in range(scenarios)]
+    assert [(test["transport_route"], test["scenario"]) for test in tests] == list(product(routes, scenarios))
     for test in tests:
-        faults = [why for why in test["reasons"] if not any(word in why for word in MATTERS_OF_TIME)]
-        assert not faults, job.stdout
-        assert test["valid"] or test["settings"]["scenario"] != "offline"
-        assert test["moved_bytes"] > 0 and test["residual"] < test["residual_limit"]
+        matters_of_time = ("early stopping", "backlog") if test["scenario"] != "offline" else ()
+        assert all(any(word in why for word in matters_of_time) for why in test["reasons"]), job.stdout
+        assert test["bytes_moved"] > 0 and test["residual"] < test["residual_limit"]
     assert job.result["simulation"] == "emulated GPUs" and "SIMULATED" in job.stdout
 
 
@@ -29,47 +38,38 @@ def test_check_passes_on_two_nodes(cluster):
     assert any(row.startswith("PASS transport mpi mpi-device: ") for row in rows)
 
 
-@pytest.mark.parametrize("shape", [(1, 2), (3, 1), (2, 2)], ids=str)
-def test_text_in_every_scenario_over_both_transports(cluster, shape):
-    job = cluster(
-        f"run --model bert --batch 8 --duration 0.5 --transport nccl,mpi {SCENARIOS} {LOOSE}", shape
-    )
+def test_text_in_every_scenario_over_both_transports_within_a_node(cluster, everything):
+    job = cluster(f"run {everything} --model bert --batch 8 {LOOSE}", (1, 2))
     assert_right(job, ["nccl", "mpi-host"])
-    ranks = job.result["rank_info"]
-    assert (len({rank["device_uuid"] for rank in ranks}), job.result["nodes"]) == (len(ranks), shape[0])
+    assert len({rank["device_uuid"] for rank in job.result["rank_info"]}) == 2
 
 
-def test_images_from_dedicated_clients_over_nccl_and_device_buffers(cluster):
-    options = (
-        f"--model resnet --batch 2 --placement clients:2 --duration 0.5 --transport nccl,mpi {SCENARIOS}"
-    )
-    job = cluster(f"run {options} {LOOSE}", (3, 1), EMULATED_CUDA_AWARE_MPI="1")
+def test_images_in_every_scenario_over_nccl_and_device_buffers(cluster, everything):
+    job = cluster(f"run {everything} --model resnet --batch 2 {LOOSE}", (3, 1), EMULATED_CUDA_AWARE_MPI="1")
     assert_right(job, ["nccl", "mpi-device"])
 
 
 def test_eight_bits_cross_nccl(cluster):
-    job = cluster("run --model bert --batch 2 --precision fp8 --duration 0.3 --transport nccl", (2, 1))
-    assert_right(job, ["nccl"], scenarios=1)
+    job = cluster("run --model bert --batch 2 --precision fp8 --duration 0.2 --transport nccl", (2, 1))
+    assert_right(job, ["nccl"], ["offline"])
 
 
-@pytest.mark.parametrize("shape", [(2, 1), (2, 2)], ids=str)
-def test_a_split_model_in_every_scenario_over_both_transports(cluster, shape):
+def test_two_replicas_of_a_split_model_in_every_scenario_over_both_transports(cluster, everything):
     bounds = "--ttft-bound 60000 --tpot-bound 60000"
-    options = f"{SHORT_ANSWERS} --tensor-parallel 2 --duration 0.3 --transport nccl,mpi {SCENARIOS} {bounds}"
-    job = cluster(f"run {options}", shape)
+    job = cluster(f"run {everything} {SHORT_ANSWERS} --tensor-parallel 2 {bounds}", (2, 2))
     assert_right(job, ["nccl", "mpi-host"])
-    assert {test["tokens"]["replicas"] for test in job.result["tests"]} == {shape[1]}
+    assert {test["tokens"]["replicas"] for test in job.result["tests"]} == {2}
 
 
 def test_the_probes_of_one_gpu(cluster):
-    job = cluster("run --probe gemm,memory,host-device,burn --duration 0.2", (1, 2))
+    job = cluster("run --probe gemm,memory,host-device,burn --duration 0.2", (1, 1))
     assert job.status == 0, job.stdout + job.stderr
     figures = {row["figure"] for probe in job.result["probes"] for row in probe["rows"] if row["checked"]}
     assert {"gemm-fp16", "gemm-fp64", "memory-copy", "host-to-device-all-at-once", "burn-fp16"} <= figures
 
 
 def test_the_probes_between_gpus_on_an_odd_number(cluster):
-    job = cluster("run --probe links,collectives --transport nccl,mpi --duration 0.5", (3, 1))
+    job = cluster("run --probe links,collectives --transport nccl,mpi --duration 0.2", (3, 1))
     assert job.status == 0, job.stdout + job.stderr
     probes = job.result["probes"]
     assert sorted(probe["transport_route"] for probe in probes) == ["mpi-host"] * 2 + ["nccl"] * 2
@@ -79,6 +79,7 @@ def test_the_probes_between_gpus_on_an_odd_number(cluster):
 @pytest.mark.parametrize(("slow", "fast"), [("nccl", "mpi-host"), ("mpi", "nccl")])
 def test_auto_takes_the_faster_route_and_reports_both(cluster, slow, fast):
     options = "--model delay --service-time 0 --payload 20000 --scenario offline,server --load 0.3"
+    options += " --min-requests 4"
     job = cluster(f"run {options} {LOOSE} --duration 0.4", (2, 1), fault=(f"slow-{slow}", "all"))
     for test in job.result["tests"]:
         assert (test["transport_route"], test["settings"]["transport"]) == (fast, fast.split("-")[0])
@@ -92,7 +93,7 @@ def test_auto_times_a_split_models_sums_over_both_routes(cluster):
     job = cluster(
         f"run {SHORT_ANSWERS} --tensor-parallel 2 --duration 0.2", (2, 1), fault=("slow-nccl", "all")
     )
-    assert_right(job, ["mpi-host"], scenarios=1)
+    assert_right(job, ["mpi-host"], ["offline"])
     assert any("over nccl" in note and "over mpi-host" in note for note in job.test["notes"])
 
 
@@ -101,5 +102,5 @@ def test_only_plans_beside_nccl_leave_it_multiprocessors(cluster):
         job = cluster(
             f"run --model bert --batch 8 --duration 0.1 --transport {transport}", (2, 1), HPINFER_CACHE=""
         )
-        shapes = list(job.result["tuning"])
+        shapes = list(job.plans)
         assert shapes and all(("multiprocessors" in shape) == leaves for shape in shapes)

@@ -8,6 +8,7 @@
 #include "collectives/ring_check.hpp"
 #include "kernels/checksum.hpp"
 #include "kernels/host/host_device.hpp"
+#include "serving/batch_server.hpp"
 #include "serving/exchange.hpp"
 #include "serving/messages.hpp"
 #include "tests/serving/synchronous_link.hpp"
@@ -151,6 +152,50 @@ TEST_P(Transports, CarryAPatternRoundAllRanks) {
 
 INSTANTIATE_TEST_SUITE_P(Exchange, Transports, testing::Bool(),
                          [](const auto& rounds) { return rounds.param ? "InRounds" : "PairByPair"; });
+
+/// Notes how many copies its batch would take, and never ends it.
+struct CopyCountingEngine final : engine::Engine {
+  void prepare(int /*batch*/) override {}
+  void prepare_for(const engine::Batch& /*batch*/) override {}
+  std::optional<engine::Answers> poll() override { return std::nullopt; }
+  void nap(double /*seconds*/) override {}
+  void submit(const engine::Batch& batch) override {
+    const std::byte* end = nullptr;
+    for (const auto piece : batch.pieces)
+      copies += std::exchange(end, piece.data() + piece.size()) != piece.data();
+  }
+
+  int copies = 0;
+};
+
+TEST(BatchServer, TakesOneCopyForEachClientHoweverTheirMessagesInterleave) {
+  const Communicator world = Communicator::world();
+  const int clients = world.size() - 1;
+  if (clients == 0) return;
+  constexpr int rounds = 4;
+  const std::array<std::byte, 64> sample{};
+  const Cell cell = find_cell(Placement::clients, clients, std::vector<int>(world.size()), world.rank());
+  const auto device = kernels::open_host(1);
+  const auto transport = make_mpi_transport(world, collectives::Memory::host);
+  Exchange exchange(cell, world, *transport, *device,
+                    {.message = 1, .credit = rounds, .sample_bytes = sample.size()});
+  for (int round = 0; round < rounds; ++round) {
+    if (world.rank() > 0) exchange.send(0, {.first_id = round, .sample_bytes = {sample.size()}}, sample);
+    world.wait_until([&] {
+      exchange.progress();
+      const auto has_arrived = [&](int client) { return transport->received(client) > round; };
+      return world.rank() == 0 ? std::ranges::all_of(cell.clients, has_arrived) : exchange.settle();
+    });
+    world.barrier();
+  }
+  if (world.rank() > 0) return;
+  const auto model = models::open_model({.model = "delay", .payload_bytes = sample.size()});
+  CopyCountingEngine engine;
+  const ServiceCurve curve{{{1, 1}}};
+  ServedCounts counts;
+  BatchServer({*model, engine, curve, rounds * clients, 0, 100}, exchange, counts).step();
+  EXPECT_EQ(engine.copies, clients);
+}
 
 TEST(SynchronousLink, HangsAsNcclDoesWhenEveryRankSendsFirst) {
   const Communicator world = Communicator::world();

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+import h5py
+
 
 @dataclass
 class Job:
@@ -24,6 +26,11 @@ class Job:
     def test(self):
         (only,) = self.result["tests"]
         return only
+
+    @property
+    def plans(self):
+        with h5py.File(self.file) as job:
+            return dict(zip(job["tuning/name"].asstr(), job["tuning/value"].asstr(), strict=True))
 
     @property
     def messages(self):

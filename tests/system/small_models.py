@@ -4,9 +4,10 @@ import torch
 import transformers as tf
 
 
-def small_resnet(folder, seed=1):
+def small_resnet(folder, seed=1, **changes):
     torch.manual_seed(seed)
     shape = tf.ResNetConfig(embedding_size=8, hidden_sizes=[16, 32], depths=[1, 1], num_labels=10)
+    shape.update(changes)
     model = tf.ResNetForImageClassification(shape).eval()
     model.save_pretrained(folder)
     return model

@@ -7,6 +7,8 @@ file(GLOB emulator CONFIGURE_DEPENDS emulator/*.cpp)
 add_library(emulated_cuda OBJECT ${backend} ${emulator})
 set_target_properties(emulated_cuda PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 set_source_files_properties(${emulator} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+# These have the long loops. The fibers' jumps do not survive more than -O1.
+set_source_files_properties(emulator/nccl.cpp emulator/reference_plans.cpp PROPERTIES COMPILE_OPTIONS "-O3;-fno-sanitize=alignment")
 target_include_directories(emulated_cuda SYSTEM PUBLIC emulator)
 target_link_libraries(emulated_cuda PUBLIC hpinfer_conformance)
 # A GPU faults on a misaligned access, which a CPU would forgive.

@@ -8,7 +8,7 @@
 
 namespace emulator {
 
-inline constexpr std::size_t gpu_bytes = std::size_t{4} << 30U;
+inline constexpr std::size_t gpu_bytes = std::size_t{1536} << 20U;
 
 /// A program whose ranks run on made-up nodes sets this.
 inline std::function<int()> node = [] { return 0; };
