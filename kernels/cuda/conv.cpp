@@ -2,7 +2,6 @@
 #include <functional>
 
 #include <bit>
-#include <utility>
 
 #include "kernels/cuda/context.hpp"
 #include "kernels/cuda/conv_kernels.hpp"
@@ -94,12 +93,9 @@ std::vector<Tier> wide_tiers(const ConvProblem& problem, Context& context) {
   return tiers;
 }
 
-std::vector<Tier> tiers_for(ConvProblem problem, Context& context) {
-  const auto tiers_of_width = is_8_bit(problem.type) ? eight_bit_tiers : wide_tiers;
-  std::vector<Tier> tiers = tiers_of_width(problem, context);
-  // A library need not have a plan for a part of the GPU.
-  if (std::exchange(problem.processors, 0) != 0)
-    std::ranges::move(tiers_of_width(problem, context), std::back_inserter(tiers));
+std::vector<Tier> tiers_for(const ConvProblem& problem, Context& context) {
+  std::vector<Tier> tiers =
+      is_8_bit(problem.type) ? eight_bit_tiers(problem, context) : wide_tiers(problem, context);
   // With families switched off, the run is to go on at any speed.
   if (!disabled_features().empty()) tiers.push_back(direct_tier(problem));
   return tiers;

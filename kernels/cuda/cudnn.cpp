@@ -192,6 +192,20 @@ std::shared_ptr<Graph> attention_graph(const AttentionProblem& p, int compute_ca
   return graph;
 }
 
+/// Few of cuDNN's engines take a part of the GPU, and in 9.19 none that we use. The others then get all of
+/// it.
+template <class Problem, class List>
+Candidates on_part_or_whole(Problem problem, const List& list) {
+  try {
+    if (Candidates candidates = list(problem); !candidates.empty() || problem.processors == 0)
+      return candidates;
+  } catch (const Unfit&) {
+    if (problem.processors == 0) throw;
+  }
+  problem.processors = 0;
+  return list(problem);
+}
+
 class Library final : public Cudnn {
  public:
   explicit Library(int compute_capability) : compute_capability_(compute_capability) {
@@ -208,6 +222,15 @@ class Library final : public Cudnn {
   Version version() const override { return version_from(cudnnGetVersion()); }
 
   Candidates conv(const ConvProblem& problem, Engines engines) override {
+    return on_part_or_whole(problem, [&](const ConvProblem& asked) { return conv_plans(asked, engines); });
+  }
+
+  Candidates attention(const AttentionProblem& problem) override {
+    return on_part_or_whole(problem, [&](const AttentionProblem& asked) { return attention_plans(asked); });
+  }
+
+ private:
+  Candidates conv_plans(const ConvProblem& problem, Engines engines) const {
     const auto graph = conv_graph(problem, compute_capability_);
     ask_heuristics(*graph);
     // Tensor cores would take fp32 as TF32.
@@ -220,7 +243,7 @@ class Library final : public Cudnn {
     return candidates(graph, engines);
   }
 
-  Candidates attention(const AttentionProblem& problem) override {
+  Candidates attention_plans(const AttentionProblem& problem) {
     Candidates& result = attention_plans_[problem.key()];
     if (!result.empty()) return result;
     const auto graph = attention_graph(problem, compute_capability_);
@@ -230,7 +253,6 @@ class Library final : public Cudnn {
     return result;
   }
 
- private:
   void ask_heuristics(Graph& graph) const {
     if (described_) graph.set_device_properties(described_);
     require(graph.validate(), "validate");

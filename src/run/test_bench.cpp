@@ -132,7 +132,8 @@ void TestBench::describe(records::TestResult& result) const {
   if (check_.has_probes()) result.residual_limit = verdict::residual_limit(settings.precision);
   workload_.describe(result);
   if (settings.tensor_parallel.value_or(1) == 1) result.traffic = verdict::batch_account(result, links_);
-  const std::size_t answer_bytes = sizeof(float) * workload_.pool()[1].output_floats;
+  const models::SamplePool& pool = workload_.pool();
+  const std::size_t answer_bytes = sizeof(float) * pool[pool.size() - 1].output_floats;
   if (const auto note = verdict::crowded_answer_path(result, answer_links_, answer_bytes))
     result.notes.push_back(*note);
   std::vector<records::RankInfo> metered = facilities_.ranks;

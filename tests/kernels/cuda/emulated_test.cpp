@@ -274,7 +274,7 @@ TEST(Emulated, PlansBesideNcclAreAskedForTheOtherMultiprocessorsAndKeptApart) {
   Offers offers;
   offers.conv = [&](const ConvProblem& problem) {
     asked_for.insert(problem.processors);
-    return problem.processors == 100 ? Candidates{} : Candidates{solving("right", problem)};
+    return Candidates{solving("right", problem)};
   };
   const auto backend = open_emulated(offers, 132);
   for (const int left : {4, 32, 0}) {

@@ -12,6 +12,7 @@
 #include <map>
 #include <thread>
 #include <tuple>
+#include <utility>
 
 #include "cuda_runtime_api.h"
 #include "tests/kernels/cuda/emulator/fibers.hpp"

@@ -113,8 +113,9 @@ TEST_P(DescribedGpu, AcceptsTheConformanceCases) {
 /// The distinct convolutions of ResNet-50 at a batch of 64.
 std::vector<ConvProblem> resnet_convolutions(DataType precision) {
   const models::Graph wide = models::open_model({.model = "resnet50"})->graph();
-  const models::Graph graph =
-      in_precision(wide, {precision, DataType::fp16, std::vector<float>(wide.size(), 1)});
+  models::Precision calibrated(precision, DataType::fp16);
+  calibrated.ranges.assign(wide.size(), 1);
+  const models::Graph graph = in_precision(wide, calibrated);
   std::map<std::string, ConvProblem> problems;
   for (const models::Node& node : graph.nodes) {
     const auto* stem = std::get_if<ImageConv>(&node.op);
@@ -127,23 +128,35 @@ std::vector<ConvProblem> resnet_convolutions(DataType precision) {
   return {values.begin(), values.end()};
 }
 
-TEST_P(DescribedGpu, HasPlansThatLeaveMultiprocessorsToNccl) {
+TEST_P(DescribedGpu, HasPlansBesideNcclWhetherOrNotItTakesAPartOfTheGpu) {
   const auto cudnn = GetParam().open();
   for (ConvProblem problem : resnet_convolutions(DataType::fp16)) {
-    const auto on_all = cudnn->conv(problem, Engines::precompiled);
     problem.processors = GetParam().multiprocessors - 4;
-    EXPECT_GE(2 * cudnn->conv(problem, Engines::precompiled).size(), on_all.size()) << problem.key();
+    EXPECT_FALSE(cudnn->conv(problem, Engines::precompiled).empty()) << problem.key();
   }
+  AttentionProblem attention{DataType::fp16, 64, 384, 16, 64, 0.125F};
+  attention.processors = GetParam().multiprocessors - 4;
+  EXPECT_FALSE(cudnn->attention(attention).empty());
 }
 
 TEST(Cudnn, HasFp8ConvolutionsForBlackwell) {
   const auto cudnn = b200.open();
+  int asked = 0;
   for (const ConvProblem& problem : resnet_convolutions(DataType::fp8)) {
-    ASSERT_EQ(problem.type, DataType::fp8);
-    EXPECT_NO_THROW(EXPECT_FALSE(cudnn->conv(problem, Engines::compiled_at_run_time).empty())
-                    << problem.key())
-        << problem.key();
+    if (problem.type != DataType::fp8) continue;  // the stem reads pixels as integers
+    EXPECT_FALSE(cudnn->conv(problem, Engines::compiled_at_run_time).empty()) << problem.key();
+    ++asked;
   }
+  EXPECT_GT(asked, 20);
+}
+
+TEST(Cublas, IsToldHowManyMultiprocessorsAProductHas) {
+  const Matmul matmul(ConvProblem{.samples = 8, .in_channels = 64, .out_channels = 64, .processors = 128});
+  std::int32_t target = 0;
+  std::size_t written = 0;
+  cublasLtMatmulDescGetAttribute(matmul.operation.get(), CUBLASLT_MATMUL_DESC_SM_COUNT_TARGET, &target,
+                                 sizeof target, &written);
+  EXPECT_EQ(target, 128);
 }
 
 TEST(Cudnn, RefusesWhatItCannotRun) {
