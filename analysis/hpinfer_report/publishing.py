@@ -61,6 +61,14 @@ _FIXED_WORDS = {
 _WORTH_COMPRESSING = 1024
 
 
+def _add_group(parent: Any, name: str) -> Any:
+    """With all attributes in its header: HDF5 would give more than eight a heap and an index, of 2 kB."""
+    compact = h5py.h5p.create(h5py.h5p.GROUP_CREATE)
+    compact.set_attr_phase_change(255, 255)
+    compact.set_obj_track_times(False)
+    return h5py.Group(h5py.h5g.create(parent.id, name.encode(), gcpl=compact))
+
+
 class _Copier:
     def __init__(self, anonymous: Callable[[str], str], groups: set[str]) -> None:
         self._anonymous = anonymous
@@ -85,14 +93,13 @@ class _Copier:
         target.create_dataset(name, data=values, **packing).attrs["units"] = units
 
     def _pool_ranks(self, ranks: Any, run: Any) -> None:
-        pooled = run.create_group("pooled_ranks")
+        pooled = _add_group(run, "pooled_ranks")
         for name in ("served", "served_flops"):
             self._add_column(pooled, name, ranks[name][()].sum(keepdims=True), ranks[name].attrs["units"])
 
     def _pool_gemm(self, rows: Any, probe: Any) -> None:
         figures, places = np.unique(rows["figure"][()], return_inverse=True)
-        pooled = probe.create_group("rows")
-        self._add_column(pooled, "rank", np.full(len(figures), -1), "1")
+        pooled = _add_group(probe, "pooled_rows")
         self._add_column(pooled, "figure", figures, "text")
         self._add_column(pooled, "tflop_per_s", np.bincount(places, rows["tflop_per_s"][()]), "TFLOP/s")
 
@@ -110,10 +117,12 @@ class _Copier:
             if isinstance(member, h5py.Dataset):
                 if name not in _LEFT_OUT or path == "tests/*/energy/devices":
                     self._add_column(target, name, member[()], member.attrs.get("units", "1"))
-            elif path == "system" and "name" in member:
-                self._copy_labels(member, target.create_group(name))
+            elif not (len(member) or len(member.attrs)):
+                continue
+            elif path == "system":
+                self._copy_labels(member, _add_group(target, name))
             elif path in self._groups:
-                self.copy(member, target.create_group(name))
+                self.copy(member, _add_group(target, name))
             elif path == "tests/*/ranks" and "served" in member:
                 self._pool_ranks(member, target)
             elif path == "probes/*/rows" and source["settings"].attrs["probe"] == "gemm":

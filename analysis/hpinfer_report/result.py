@@ -268,7 +268,7 @@ def _read_probe(stored: Stored, group: Group) -> Probe:
     kind = settings.text("probe")
     sums: dict[str, float] = defaultdict(float)
     if kind == "gemm":
-        rows = (group / "rows").table("figure", "tflop_per_s")
+        rows = (group / "rows" or group / "pooled_rows").table("figure", "tflop_per_s")
         for figure, rate in zip(rows.texts("figure"), np.nan_to_num(rows["tflop_per_s"]), strict=True):
             sums[figure] += float(rate)
     return Probe(stored, kind, settings.text("backend"), bool(group.record("valid").get("valid")), dict(sums))

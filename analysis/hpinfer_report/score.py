@@ -32,7 +32,7 @@ _CLASSES = {
         },
     ),
     "small": _ClassRules(
-        duration_s=20,
+        duration_s=15,
         widest_bits=32,
         bounds_ms={
             "resnet50": {"latency_bound_ms": 3000},

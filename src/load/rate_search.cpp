@@ -95,7 +95,9 @@ class Search {
       const bool bracketed = !failed_rates_.empty();
       const bool known_well = estimate_.spread() < probe_bias / 4 || spent_s >= setup_.duration_s;
       const bool too_slow = estimate_.quantile_per_s(0.9) < lowest_useful_rate_per_s();
-      if ((bracketed && known_well) || too_slow || highest_probe_passed_ == highest_per_s) return;
+      // By now a full run, which tells more, costs less than the probes have.
+      const bool too_long = spent_s >= 2 * setup_.duration_s;
+      if ((bracketed && known_well) || too_slow || too_long || highest_probe_passed_ == highest_per_s) return;
       rate_per_s = std::min(estimate_.median_per_s(), highest_per_s);
     }
   }

@@ -29,7 +29,7 @@ double BatchServer::running_for_s() const { return static_cast<double>(now_ns() 
 
 bool BatchServer::batch_is_due() const {
   const double expected_s = computing() ? setup_.curve.seconds(running_.front().samples) : 0;
-  const double lead_s = 0.15 * expected_s + setup_.nap_s + queued_ * sample_copy_s_;
+  const double lead_s = 0.05 * expected_s + setup_.nap_s + queued_ * sample_copy_s_;
   return should_start_batch(queued_, setup_.largest_batch, static_cast<int>(running_.size()),
                             expected_s - running_for_s(), lead_s);
 }

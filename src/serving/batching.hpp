@@ -27,7 +27,7 @@ struct ServiceCurve {
 
 /// The longest that a batch may take under a latency bound. A request can wait for one batch and then runs
 /// in its own; the rest of the bound is left for travel and for bursts.
-constexpr double batch_limit_s(double bound_ms) { return 0.35e-3 * bound_ms; }
+constexpr double batch_limit_s(double bound_ms) { return 0.43e-3 * bound_ms; }
 
 /// Work is never held back from an idle device. Behind a running batch, the next one is started when it is
 /// full, or else at the last moment, so that it gathers all it can and the device does not pause.

@@ -36,7 +36,7 @@ inline constexpr ClassRules full_class{
 
 inline constexpr ClassRules small_class{
     .name = records::ScoreClass::small,
-    .duration_s = 20,
+    .duration_s = 15,
     .widest_bits = 32,
     .workloads = {{{.model = "resnet50", .latency_ms = 3000},
                    {.model = "bert-mini", .latency_ms = 1000},

@@ -26,6 +26,7 @@ std::unique_ptr<Model> open(const std::string& name, std::int64_t seed = 1) {
 // The counts of torchvision's resnet50 and of transformers' BertForQuestionAnswering.
 TEST(Models, HaveThePublishedParameterCounts) {
   EXPECT_EQ(open("resnet50")->parameters(), 25'557'032);
+  EXPECT_EQ(open("bert-mini")->parameters(), 11'105'282);
   EXPECT_EQ(open("bert-base")->parameters(), 108'893'186);
   EXPECT_EQ(open("bert-large")->parameters(), 334'094'338);
   EXPECT_EQ(open("delay")->parameters(), 0);

@@ -151,7 +151,7 @@ TEST_F(Score, TheSmallClassHasItsOwnModelsLengthAndBoundsAndTakesFp32) {
   for (TestResult& run : job.tests) {
     run.settings.model = std::array{"resnet50", "bert-mini", "llama-tiny"}.at(run.test_index % 3);
     run.settings.precision = Precision::fp32;
-    run.settings.duration_s = run.duration_s = 20;
+    run.settings.duration_s = run.duration_s = 15;
   }
   job.tests[0].settings.latency_bound_ms = 3000;
   job.tests[1].settings.latency_bound_ms = 1000;
@@ -161,9 +161,9 @@ TEST_F(Score, TheSmallClassHasItsOwnModelsLengthAndBoundsAndTakesFp32) {
   EXPECT_TRUE(job.official);
 
   job.tests[1].settings.latency_bound_ms = 1001;
-  job.tests[5].settings.duration_s = 19;
+  job.tests[5].settings.duration_s = 14;
   score();
-  EXPECT_THAT(job.unofficial_reasons, ElementsAre("shorter than 20 s: llama-tiny Offline with local",
+  EXPECT_THAT(job.unofficial_reasons, ElementsAre("shorter than 15 s: llama-tiny Offline with local",
                                                   HasSubstr("looser than the rules': bert-mini Server")));
 }
 
