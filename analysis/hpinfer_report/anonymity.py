@@ -11,7 +11,7 @@ _PATTERNS = {
     "URL": r"\b[a-z]+://\S+",
     "PATH": r"(?<![\w)\]])(?:-[IL])?(?:~|\.\.?)?/[^\s,;:)]+",
     "UUID": r"\b(?:GPU|MIG)-[0-9a-f]{8}-[0-9a-f-]+",
-    "ADDRESS": r"\b\d{1,3}(?:\.\d{1,3}){3}\b",
+    "ADDRESS": r"(?<!version )\b\d{1,3}(?:\.\d{1,3}){3}\b",  # Cray's MPI has a version of that shape
     "HOSTS": r"[\w.-]+\[[\d,-]+\][\w.-]*",
 }
 

@@ -20,7 +20,7 @@ archive_anonymously() {
   local folder=$1 draft=$1/first-run file report
   mkdir "$draft"
   for file in "$folder"/*.log "$folder"/*.txt; do
-    anonymous "${@:2}" <"$file" >"$draft/${file##*/}"
+    [[ ! -e $file ]] || anonymous "${@:2}" <"$file" >"$draft/${file##*/}"
   done
   # shellcheck disable=SC2154 # program.sh sets it
   if report=$(PATH=$PATH:$home/build type -P hpinfer-report); then

@@ -51,7 +51,7 @@ Tier ready_plans(const ConvProblem& problem, Context& context) {
 }
 
 /// From Blackwell on, the fastest convolutions may be those that cuDNN compiles, and our fp8 tiles use an
-/// instruction that is only emulated. Compiling for all of ResNet-50's buckets would take an hour, so only
+/// instruction that sm_100 emulates. Compiling for all of ResNet-50's buckets would take an hour, so only
 /// a few large ones get it.
 bool is_worth_compiling(const ConvProblem& problem, const Context& context) {
   return context.device->info().compute_capability >= 100 && problem.in_size > 1 && problem.samples >= 32 &&

@@ -98,7 +98,7 @@ def test_the_official_deck_survives_a_stop_and_breaks_no_rule_but_being_a_rehear
     assert not result["official"] and result["score"]["class"] == "full"
     assert_serves_most_of_offline(result)
     for test in result["tests"][1::2]:
-        assert test["bracket"]["valid_per_s"] == test["rate_offered_per_s"]
+        assert test["bracket"]["valid_per_s"] == test["rate_offered"]
         assert sum(step["confirming"] for step in test["search"]) <= 4
 
 

@@ -83,13 +83,23 @@ def test_gpu_run_carries_on_past_failures(stand_in, tmp_path):
       *resnet50*fp16*) echo 'server INVALID: late'; exit 1 ;;
       show*) echo '"energy_j": null' ;;
     esac"""
-    status, rows = gpu_table(stand_in, tmp_path, program)
+    status, rows = gpu_table(stand_in, tmp_path, program, "--repeat", "0")
     failed = {name: row for name, row in rows.items() if not row.startswith("PASS")}
     assert status == 1
-    assert len(rows) == 26
-    assert set(failed) == {"resnet50-fp16", "energy", "compute-sanitizer"}
+    assert len(rows) == 30
+    sanitized = {
+        f"compute-sanitizer-{name}" for name in ("check", "bert-base-fp8", "resnet50-fp8", "llama-tiny")
+    }
+    assert set(failed) == {"resnet50-fp16", "energy", *sanitized}
     assert "INVALID: late" in failed["resnet50-fp16"]
-    assert "Invalid __global__ write" in failed["compute-sanitizer"]
+    assert all("Invalid __global__ write" in failed[name] for name in sanitized)
+
+
+def test_gpu_run_repeats_the_open_faults_command_until_it_fails(stand_in, tmp_path):
+    program = f"""echo "$*" >>{tmp_path}/calls; [ "$(wc -l <{tmp_path}/calls)" -lt 5 ] || exit 3"""
+    status, rows = gpu_table(stand_in, tmp_path, program, "--only", "repeated", "--repeat", "100")
+    assert status == 1 and "FAIL in run 5" in rows["bert-base-fp8-repeated"]
+    assert (tmp_path / "calls").read_text().count("--model bert-base --precision fp8 --batch 8") == 5
 
 
 def test_gpu_run_passes_when_its_rows_do(stand_in, tmp_path):
