@@ -61,7 +61,8 @@ void BatchServer::start_batch() {
   for (std::size_t room = running.samples; room > 0; room -= running.parts.back().samples)
     running.parts.push_back(take_part(room));
   // A client's messages lie end to end, so they go to the device as one copy.
-  std::ranges::stable_sort(running.parts, {}, &Part::client);
+  std::ranges::sort(running.parts, {},
+                    [](const Part& part) { return std::pair(part.client, part.first_id); });
   engine::Batch batch;
   for (const Part& part : running.parts) {
     batch.pieces.push_back(part.payload);

@@ -47,8 +47,8 @@ TEST(Report, ShowsEachFigureInItsPlace) {
            "1 samples_per_s 2 50000 14.1 49990 50010 49873 to 50127",
            "3 rank 1 on n0 answered no probe",
            "* no node energy: there are no Cray pm_counters and no ACPI power meter (tests 1.1, 1.2, 2)",
-           "4 of 5 runs valid.\nUNOFFICIAL, and without a score: that takes the six tests of official.toml "
-           "or small.toml.",
+           "4 of 5 runs valid.",
+           "UNOFFICIAL, and without a score: that takes the six tests of official.toml or small.toml.",
            "These are not MLPerf results.",
        }) {
     EXPECT_THAT(text, HasSubstr('\n' + std::string(line) + '\n'));

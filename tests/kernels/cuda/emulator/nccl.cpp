@@ -27,10 +27,12 @@ using Bytes = std::vector<std::byte>;
 
 /// What a communicator's operations share. Those that are queued or captured keep it.
 struct Peers {
+  Peers(Fabric joined, int size, int own_rank) : fabric(std::move(joined)), ranks(size), rank(own_rank) {}
+
   Fabric fabric;
   int ranks;
   int rank;
-  int device;
+  int device = current_device();
   std::atomic<ncclResult_t> error = ncclSuccess;
   std::atomic<bool> aborted = false;
 };
@@ -205,8 +207,7 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t* communicator, int ranks, ncclUni
   const int device = emulator::current_device();
   const emulator::Fabric fabric(id.internal, ranks, rank, emulator::node() * emulator::gpu_count() + device);
   if (fabric.has_duplicate_gpu()) return emulator::fail(ncclInvalidUsage, "Duplicate GPU detected");
-  *communicator =
-      new ncclComm{std::shared_ptr<emulator::Peers>(new emulator::Peers{fabric, ranks, rank, device})};
+  *communicator = new ncclComm{std::make_shared<emulator::Peers>(fabric, ranks, rank)};
   return ncclSuccess;
 }
 
