@@ -155,6 +155,8 @@ def _score_figures(before: Result, after: Result, pairs: list[tuple[Test, Test]]
     used = {part.integer(f"{role}_test_index") for part in after.score_parts for role in ("server", "local")}
     classes = {(result.ruleset, result.score.integer("precision_bits")) for result in (before, after)}
     other = "other ruleset or precision" if len(classes) > 1 else ""
+    if before.score_class != after.score_class:
+        other = "other class"
     if any(first.workload != second.workload for first, second in pairs if second.index in used):
         other = other or "other workload"
     yield _Pair("Rserve", "TFLOP/s", old.rserve, new.rserve, unjudged=other)

@@ -197,7 +197,8 @@ std::vector<Figure> figures_of(const JobResult& job) {
   if (job.score && job.score->rserve_tflop_per_s) {
     figures.push_back({.owner = Owner::system,
                        .name = "Rserve",
-                       .work = fmt::format("Rserve {} {}", job.score->precision_bits, job.official),
+                       .work = fmt::format("Rserve {} {} {}", name_of(job.score->class_),
+                                           job.score->precision_bits, job.official),
                        .unit = "TFLOP/s",
                        .cause = "see what limited each Server test",
                        .samples = {{.value = *job.score->rserve_tflop_per_s, .kind = size_of(job)}}});

@@ -10,6 +10,8 @@ import pytest
 from synthetic import SIX, Case, put_pairs, put_texts, troubled
 
 from hpinfer_report import InputError, compare, html, publish, published, rank, read
+from hpinfer_report.plots.overlay import groups
+from hpinfer_report.subjects import Subject
 
 
 def texts_in(file):
@@ -119,3 +121,14 @@ def test_a_result_stands_beside_the_published_ones_of_its_class(made_up, edited,
     assert "mine" in small and read(published()[0]).name in small
     assert report("html", mine, "--published", "-o", "page.html").status == 0
     assert read(published()[0]).name in (tmp_path / "page.html").read_text()
+
+
+def test_scores_of_two_classes_are_neither_drawn_together_nor_judged(made_up):
+    small, full = published()[0], made_up(precision="fp32")
+    subjects = [Subject(own, own.tests, index, False) for index, own in enumerate(map(read, (small, full)))]
+    assert not any("Rserve" in group.title for group in groups(subjects))
+    assert any(
+        "Rserve, small class" in group.title for group in groups([subjects[0], replace(subjects[0], index=1)])
+    )
+    (row,) = (row for row in compare(full, small).tables[0].rows if row["figure"] == "Rserve")
+    assert "other class" in row["outcome"]

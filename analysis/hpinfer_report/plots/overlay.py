@@ -46,7 +46,8 @@ def groups(subjects: Sequence[Subject]) -> list[Group]:
     for subject in subjects:
         result = subject.result
         if (score := checked_score(result)) and score.rserve:
-            title = f"Rserve, {result.score.text('precision_bits')}-bit, ruleset {result.ruleset}"
+            name = "Rserve" if result.score_class == "full" else f"Rserve, {result.score_class} class"
+            title = f"{name}, {result.score.text('precision_bits')}-bit, ruleset {result.ruleset}"
             remark = "" if result.official else "unofficial"
             bar = _bar(subject, score.rserve, result.devices(), dict(score.efficiency), remark)
             bars[title, "TFLOP/s", "GFLOP/J"][subject.index] = bar
