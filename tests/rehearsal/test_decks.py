@@ -19,6 +19,8 @@ BATCH_OVERHEADS_MS = (0.3, 0.6, 1.0)
 
 def start(*arguments, overhead_ms=0.6):
     environment = os.environ | {"PACED_BATCH_MS": str(overhead_ms), "HPINFER_CACHE": ""}
+    # Mapping each batch's answers afresh would take a quarter of the time.
+    environment |= {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**30)}
     command = [os.environ["PACED_HPINFER"], "run", *arguments]
     return subprocess.Popen(
         command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
