@@ -35,16 +35,3 @@ def replacing(path: Path) -> Iterator[TextIO]:
     finally:
         if not in_place and os.path.exists(draft):
             draft.unlink()
-
-
-def save_new(path: Path, content: bytes) -> None:
-    check_replaceable(path)
-    draft = path.with_name(f".hpinfer-report-{os.getpid()}.tmp")
-    try:
-        draft.write_bytes(content)
-        draft.replace(path)
-    except OSError as error:
-        raise InputError(f"{path}: cannot write it: {error.strerror}") from None
-    finally:
-        if os.path.exists(draft):
-            draft.unlink()

@@ -14,7 +14,7 @@ from .anonymity import Anonymiser
 from .errors import InputError, ResultError
 from .files import Source, load
 from .hdf5 import check_readable
-from .output import save_new
+from .output import replacing
 from .records import Array
 from .result import Result
 from .score import checked_score
@@ -150,7 +150,9 @@ def publish(source: Source, output: str | os.PathLike[str]) -> None:
     result = load(source)
     checked_score(result)
     check_readable(result.file)
-    save_new(Path(output), _small_copy(result))
+    content = _small_copy(result)
+    with replacing(Path(output)) as stream:
+        stream.buffer.write(content)
 
 
 def published() -> list[Path]:

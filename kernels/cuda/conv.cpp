@@ -1,7 +1,6 @@
 // Conv, ImageConv and Linear: which plans compete for each, and how they are checked.
-#include <functional>
-
 #include <bit>
+#include <functional>
 
 #include "kernels/cuda/context.hpp"
 #include "kernels/cuda/conv_kernels.hpp"

@@ -18,11 +18,7 @@ TestBench::TestBench(const Facilities& facilities, const ReadyTest& test, const 
       workload_(model.workload),
       check_(model.check),
       cell_group_(facilities.team.world().split(test.cell.ranks.front())) {
-  facilities.team.together("looking for routes", [&] {
-    routes_ = routes_for(facilities.team, cell_group_, test.settings.transport, device());
-    // A scheduler reads prompts on the host, and NCCL is then free for the all-reduce.
-    if (test.model->decoder() != nullptr && routes_.front() != Route::none) routes_ = {Route::mpi_host};
-  });
+  facilities.team.together("looking for routes", [&] { routes_ = find_routes(); });
   use(routes_.front());
   if (test.dataset) load_inputs();
 }
@@ -41,6 +37,14 @@ void TestBench::load_inputs() {
 
 kernels::Device& TestBench::device() const {
   return facilities_.hardware.backend(test_.settings.backend).device();
+}
+
+std::vector<Route> TestBench::find_routes() const {
+  const Team& team = facilities_.team;
+  if (test_.model->decoder() == nullptr)
+    return routes_for(team, cell_group_, test_.settings.transport, device());
+  // A scheduler reads prompts on the host, and NCCL is then free for the all-reduce.
+  return {team.world().all(cell_group_.size() == 1) ? Route::none : Route::mpi_host};
 }
 
 void TestBench::use(Route route) {

@@ -23,6 +23,7 @@ class TestBench final : public Bench {
   void use(collectives::Route route) override;
 
  private:
+  [[nodiscard]] std::vector<collectives::Route> find_routes() const;
   void connect();
   [[nodiscard]] std::vector<std::optional<verdict::Link>> fit_links(collectives::Transport& transport) const;
   [[nodiscard]] kernels::Device& device() const;

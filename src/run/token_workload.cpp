@@ -73,9 +73,7 @@ class TokenWorkload final : public Workload {
   std::unique_ptr<serving::Server> make_server(serving::Exchange& exchange, serving::ServedCounts& counts,
                                                double /*nap_s*/) override {
     if (!engine_) return nullptr;
-    const auto check = [this] {
-      if (group_.size() > 1) shard_link_->all_reduce().check();
-    };
+    const auto check = [this] { check_all_reduce(); };
     const serving::Shard::Setup shard{decoder_, *engine_, group_, check, test_->settings.timeout_s};
     if (group_.rank() > 0) return std::make_unique<serving::Follower>(shard, counts);
     serving::TokenServer::Setup setup{shard, limits_, precision_};
@@ -101,6 +99,10 @@ class TokenWorkload final : public Workload {
 
  private:
   [[nodiscard]] bool computes() const { return test_->cell.computes(); }
+
+  void check_all_reduce() const {
+    if (group_.size() > 1) shard_link_->all_reduce().check();
+  }
 
   /// All ranks at once, as in the test, since they may share their memory's channels.
   void measure_memory() {
@@ -141,7 +143,7 @@ class TokenWorkload final : public Workload {
     const std::int64_t began_ns = collectives::now_ns();
     for (;; engine_->nap(1e-3)) {
       if (const auto result = engine_->poll()) return result->compute_s;
-      if (group_.size() > 1) shard_link_->all_reduce().check();
+      check_all_reduce();
       serving::check_device_moves(began_ns, 2 * test_->settings.timeout_s);
       team_.beat();
     }

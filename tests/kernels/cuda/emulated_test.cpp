@@ -1,122 +1,19 @@
-// The backend's own source, kernels and tuning included, on the CPU and against the reference.
-// cuDNN and cuBLASLt take no part: the plans that they would offer are supplied here, right and wrong.
-#include <cuda_runtime.h>
+// The backend's own kernels and runtime, on the CPU and against the reference.
 #include <gmock/gmock.h>
 
-#include <algorithm>
-#include <numeric>
-#include <set>
 #include <utility>
 
-#include "kernels/conformance/conformance.hpp"
 #include "kernels/cuda/attention_kernels.hpp"
-#include "kernels/cuda/context.hpp"
 #include "kernels/cuda/paged.hpp"
-#include "kernels/cuda/runtime.hpp"
 #include "kernels/host/precision.hpp"
+#include "tests/kernels/cuda/emulated_backend.hpp"
 #include "tests/kernels/cuda/emulator/fibers.hpp"
-#include "tests/kernels/cuda/emulator/reference_plans.hpp"
 
 namespace hpinfer::kernels::cuda {
 namespace {
 
-using conformance::OpCase;
-using testing::AllOf;
-using testing::Contains;
-using testing::ElementsAre;
 using testing::HasSubstr;
-using testing::IsEmpty;
-using testing::Not;
-using testing::Pair;
 using testing::ThrowsMessage;
-
-Candidate candidate(std::string name, const Plan& plan) {
-  return {std::move(name), [plan] { return plan; }};
-}
-
-Candidate solving(std::string name, const ConvProblem& problem) {
-  return candidate(std::move(name), reference_plan(problem));
-}
-
-struct Offers {
-  std::function<Candidates(const ConvProblem&)> conv = [](const ConvProblem& problem) {
-    return problem.out_channels % 8 == 0 && !is_8_bit(problem.type) ? Candidates{solving("right", problem)}
-                                                                    : Candidates{};
-  };
-  std::function<Candidates(const AttentionProblem&)> attention = [](const AttentionProblem&) -> Candidates {
-    throw Unfit("not supported");
-  };
-  Version version{9, 25, 0};
-  int compute_capability = 90;
-};
-
-class Supplier final : public Cudnn, public Cublas {
- public:
-  explicit Supplier(Offers offers) : offers_(std::move(offers)) {}
-
-  Version version() const override { return offers_.version; }
-  Candidates conv(const ConvProblem& problem, Engines /*engines*/) override {
-    return problem.is_matrix_product() ? Candidates{} : offers_.conv(problem);
-  }
-  Candidates product(const ConvProblem& problem) override { return offers_.conv(problem); }
-  Candidates attention(const AttentionProblem& problem) override { return offers_.attention(problem); }
-  Plan double_product(std::int64_t order) override { return reference_double_product(order); }
-
- private:
-  Offers offers_;
-};
-
-std::unique_ptr<Backend> open_emulated(const Offers& offers = {}, int multiprocessors = 1) {
-  Context context{open_device(0, {.name = "emulated",
-                                  .compute_capability = offers.compute_capability,
-                                  .processors = multiprocessors}),
-                  std::make_unique<Supplier>(offers), std::make_unique<Supplier>(offers)};
-  context.tuner = Tuner({.plans = 100, .final_rounds = 0});
-  return make_backend(std::move(context));
-}
-
-void expect_conforms(Backend& backend, const OpCase& op_case, DataType precision = DataType::fp16) {
-  const OpCheck check = check_op(backend, op_case, precision);
-  EXPECT_TRUE(check.passed()) << check.op << ": " << check.error << " against " << check.limit
-                              << check.failure;
-}
-
-OpCase case_named(const std::string& name) {
-  static const auto cases = conformance::op_cases(DataType::fp16);
-  return cases.at(std::ranges::find(cases, name, &OpCase::name) - cases.begin());
-}
-
-/// Exact in every precision.
-std::vector<float> pattern(std::size_t count) {
-  std::vector<float> values(count);
-  for (std::size_t i = 0; i < count; ++i) values[i] = static_cast<float>(i * i % 251) / 128 - 1;
-  return values;
-}
-
-Weights patterned(std::int64_t count) {
-  return {count, [all = pattern(count)](std::int64_t first, std::span<float> out) {
-            std::copy_n(all.begin() + first, out.size(), out.begin());
-          }};
-}
-
-/// Samples of 5 and 70 rows and an unused one, in 77 rows.
-OpCase text_case(std::string name, Op op, std::size_t in_width, std::size_t out_width) {
-  return {.name = std::move(name),
-          .op = std::move(op),
-          .shape = {3, 77, 70},
-          .starts = {0, 5, 75, 75},
-          .input = pattern(77 * in_width),
-          .outputs_per_row = out_width};
-}
-
-OpCase image_case(std::string name, Op op, std::size_t in_width, std::size_t out_width) {
-  return {.name = std::move(name),
-          .op = std::move(op),
-          .shape = {2, 2, 1},
-          .starts = {0, 1, 2},
-          .input = pattern(2 * in_width),
-          .outputs_per_row = out_width};
-}
 
 OpCase image_conv_case(int size, int kernel, int stride, int padding) {
   const Conv conv{size, 3, 8, kernel, stride, padding, patterned(8 * kernel * kernel * 3), patterned(8)};
@@ -217,141 +114,6 @@ TEST(Emulated, ArgMaxReadsAlignedRowsInPacksAndThenTheirEnds) {
                                      .output = conformance::Output::checksums});
 }
 
-TEST(Emulated, WrongConvPlansAreDroppedForOneWithOurOwnFinish) {
-  Offers offers;
-  offers.conv = [](const ConvProblem& problem) {
-    if (!problem.bias) return Candidates{solving("bare", problem)};
-    ConvProblem forgetful = problem;
-    forgetful.residual = false;
-    ConvProblem short_of_a_sample = problem;
-    --short_of_a_sample.samples;
-    return Candidates{solving("forgetful", forgetful), solving("short", short_of_a_sample)};
-  };
-  for (const char* name : {"conv 3x3 + residual", "conv 1x1 + residual + relu", "linear + residual + gelu"}) {
-    const auto backend = open_emulated(offers);
-    expect_conforms(*backend, case_named(name));
-    EXPECT_THAT(backend->tuning(), Contains(Pair(HasSubstr("conv fp16"), "bare + own finish")));
-    EXPECT_THAT(backend->tuning(),
-                Contains(Pair(HasSubstr("dropped"), AllOf(HasSubstr("forgetful: gives"),
-                                                          HasSubstr("short: an output is not finite")))));
-  }
-}
-
-TEST(Emulated, AnAttentionPlanThatFailsOnlyOnUnusedSamplesIsDropped) {
-  Offers offers;
-  offers.attention = [](const AttentionProblem& problem) {
-    return Candidates{candidate("brittle", [problem](const Arguments& arguments, Stream& stream) {
-      attend_in_tiles(problem, arguments, stream);
-      emulator::launch(static_cast<cudaStream_t>(stream.native()), {}, [=] {
-        if (RaggedIndex::in(arguments.operands.scratch, problem.samples).lengths[problem.samples - 1] == 0)
-          static_cast<std::uint16_t*>(arguments.operands.output)[617] = 0xFFFF;
-      });
-    })};
-  };
-  const auto backend = open_emulated(offers);
-  expect_conforms(*backend, case_named("attention, head size 16"));
-  EXPECT_THAT(backend->tuning(), Contains(Pair(HasSubstr("dropped"), HasSubstr("brittle: an output"))));
-}
-
-TEST(Emulated, CudnnGetsNoEmptySequencesBeforeItPromisesToHandleThem) {
-  for (const auto& [version, is_asked] : {std::pair(Version{9, 24, 9}, false), {Version{9, 25, 0}, true}}) {
-    bool asked = false;
-    Offers offers{.version = version};
-    offers.attention = [&](const AttentionProblem& problem) {
-      asked = true;
-      return Candidates{candidate("right", reference_plan(problem))};
-    };
-    const auto backend = open_emulated(offers);
-    expect_conforms(*backend, case_named("attention, head size 16"));
-    EXPECT_EQ(asked, is_asked);
-    EXPECT_THAT(backend->tuning(),
-                ElementsAre(Pair(HasSubstr("attention"), is_asked ? "right" : "own tiles")));
-  }
-}
-
-TEST(Emulated, PlansBesideNcclAreAskedForTheOtherMultiprocessorsAndKeptApart) {
-  std::set<int> asked_for;
-  Offers offers;
-  offers.conv = [&](const ConvProblem& problem) {
-    asked_for.insert(problem.processors);
-    return Candidates{solving("right", problem)};
-  };
-  const auto backend = open_emulated(offers, 132);
-  for (const int left : {4, 32, 0}) {
-    backend->leave_processors(left);
-    expect_conforms(*backend, case_named("conv 3x3 + residual"));
-  }
-  EXPECT_THAT(asked_for, ElementsAre(0, 100, 128));
-  EXPECT_THAT(backend->tuning(), ElementsAre(Pair(Not(HasSubstr("multiprocessors")), "right"),
-                                             Pair(HasSubstr("on 100 multiprocessors"), "right"),
-                                             Pair(HasSubstr("on 128 multiprocessors"), "right")));
-}
-
-TEST(Emulated, OnBlackwellUnfusedPlansCompeteInLargeBuckets) {
-  for (const auto& [capability, samples, competes] :
-       {std::tuple(100, 32, true), {100, 40, false}, {100, 16, false}, {90, 32, false}}) {
-    bool asked_for_bare = false;
-    Offers offers{.compute_capability = capability};
-    offers.conv = [&](const ConvProblem& problem) {
-      asked_for_bare |= !problem.bias;
-      return Candidates{solving("right", problem)};
-    };
-    OpCase conv = image_case("conv", Conv{3, 8, 8, 3, 1, 1, patterned(8 * 9 * 8), patterned(8)}, 0, 9 * 8);
-    conv.shape = {samples, samples, 1};
-    conv.starts.resize(samples + 1);
-    std::iota(conv.starts.begin(), conv.starts.end(), 0);
-    conv.input = pattern(samples * 9 * 8);
-    expect_conforms(*open_emulated(offers), conv);
-    EXPECT_EQ(asked_for_bare, competes) << capability << " " << samples;
-  }
-}
-
-TEST(Emulated, AFaultyCublasOnBlackwellDrawsAWarning) {
-  EXPECT_THAT(open_emulated({.version = {13, 1, 0}, .compute_capability = 103})->warnings(),
-              ElementsAre(HasSubstr("cuBLASLt 13.1.0 has a known fault")));
-  EXPECT_THAT(open_emulated({.version = {13, 1, 1}, .compute_capability = 100})->warnings(), IsEmpty());
-  EXPECT_THAT(open_emulated({.version = {13, 1, 0}, .compute_capability = 90})->warnings(), IsEmpty());
-}
-
-class Switches : public testing::Test {
- protected:
-  void TearDown() override { unsetenv("HPINFER_DISABLE"); }
-
-  /// The plan that a case gets with `features` switched off.
-  static std::string plan_without(const char* features, const OpCase& op_case, DataType precision) {
-    setenv("HPINFER_DISABLE", features, 1);
-    const auto backend = open_emulated();
-    expect_conforms(*backend, op_case, precision);
-    return backend->tuning().begin()->second;
-  }
-};
-
-TEST_F(Switches, EachFamilyOfPlansCanBeTurnedOff) {
-  const OpCase conv = case_named("conv 3x3 + residual");
-  EXPECT_EQ(plan_without("", conv, DataType::fp16), "right");
-  EXPECT_EQ(plan_without("cudnn-conv", conv, DataType::fp16), "own direct");
-  const OpCase linear = image_case("linear", Linear{64, 16, patterned(64 * 16)}, 64, 16);
-  EXPECT_THAT(plan_without("cublaslt", linear, DataType::fp16), HasSubstr("own few rows"));
-  EXPECT_EQ(plan_without("few-rows", linear, DataType::fp16), "right");
-  const OpCase attention = text_case("attention", Attention{1, 64, 0.125F}, 3 * 64, 64);
-  EXPECT_THAT(plan_without("", attention, DataType::fp16), HasSubstr("own flash"));
-  EXPECT_EQ(plan_without("flash", attention, DataType::fp16), "own tiles");
-  const auto cases = conformance::op_cases(DataType::int8);
-  const OpCase narrow =
-      *std::ranges::find_if(cases, [](const OpCase& each) { return std::holds_alternative<Conv>(each.op); });
-  EXPECT_THAT(plan_without("warp-tiles, few-rows", narrow, DataType::int8), HasSubstr("own warpgroup tiles"));
-  EXPECT_THAT(plan_without("warpgroup-tiles,few-rows", narrow, DataType::int8), HasSubstr("own tiles"));
-}
-
-TEST_F(Switches, EarlyStartsCanBeTurnedOff) {
-  const OpCase attention = text_case("attention", Attention{1, 64, 0.125F}, 3 * 64, 64);
-  emulator::early_launches = 0;
-  plan_without("early-starts", attention, DataType::fp16);
-  EXPECT_EQ(emulator::early_launches, 0);
-  plan_without("", attention, DataType::fp16);
-  EXPECT_GT(emulator::early_launches, 0);
-}
-
 TEST(Emulated, TheRaggedIndexCountsElements) {
   const auto device = open_device(0, {});
   const std::vector<std::int32_t> starts{0, 3, 4, 4};
@@ -396,24 +158,6 @@ TEST(Emulated, SeededWeightsAreMadeOnTheDevice) {
               testing::Pointwise(testing::FloatNear(4e-3F), expected));
   weights.seeded.pop_back();
   EXPECT_THROW((void)uploader.upload(weights, 22, DataType::fp16), std::invalid_argument);
-}
-
-TEST(Emulated, AProductOfFewRowsIsTimedOnTheWeightsOfOtherLayersToo) {
-  std::set<const void*> read;
-  Offers offers;
-  offers.conv = [&](const ConvProblem& problem) {
-    return Candidates{candidate(
-        "watched", [&, right = solving("", problem).build()](const Arguments& arguments, Stream& stream) {
-          read.insert(arguments.weight);
-          right(arguments, stream);
-        })};
-  };
-  const auto backend = open_emulated(offers);
-  const Linear op{8, 16, patterned(8 * 16)};
-  const auto kept = backend->load(op, DataType::fp16);
-  const auto of_another_size = backend->load(Linear{8, 8, patterned(8 * 8)}, DataType::fp16);
-  expect_conforms(*backend, image_case("linear", op, 8, 16));
-  EXPECT_EQ(read.size(), 2);
 }
 
 TEST(Emulated, TheUsualHeadSizesRunOnTensorCores) {
