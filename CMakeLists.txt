@@ -11,6 +11,7 @@ if(NOT CMAKE_BUILD_TYPE)
 endif()
 
 option(HPINFER_TESTS "Build the tests" ON)
+option(HPINFER_UNITY "Compile the files of each folder as one" ON)
 option(HPINFER_BENCHMARKS "Build the benchmarks" ON)
 
 list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)

@@ -1,4 +1,4 @@
-// Prints the table of docs/acceptance.md: how often acceptance errs on simulated fleets.
+// Prints the table of docs/using/acceptance.md: how often acceptance errs on simulated fleets.
 #include <fmt/format.h>
 
 #include "simulated_fleet.hpp"

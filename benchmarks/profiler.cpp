@@ -5,7 +5,7 @@
 #include <nlohmann/json.hpp>
 #include <utility>
 
-#include "kernels/op_sizes.hpp"
+#include "kernels/op_costs.hpp"
 #include "models/graph.hpp"
 
 namespace hpinfer::benchmarks {
@@ -32,6 +32,9 @@ std::string kind_of(const Op& op, const std::string& name) {
       op);
 }
 
+template <class Kind>
+concept OfWidth = requires(Kind op) { op.width; };
+
 double inputs_of(const Op& op) {
   return std::visit<double>(
       Overloaded{[](const ImageConv& stem) { return pixels(stem.conv.in_size) * stem.conv.in_channels; },
@@ -43,7 +46,7 @@ double inputs_of(const Op& op) {
                  [](const PagedAttention& all) { return (all.heads + 2 * all.kv_heads) * all.head_size; },
                  [](const GatedSilu& gate) { return 2 * gate.width; },
                  [](const OfWidth auto& rowwise) { return rowwise.width; },
-                 [&](const auto&) { return inputs_per_row(op); }},
+                 [&](const auto&) { return op_cost(op).inputs; }},
       op);
 }
 
@@ -61,7 +64,7 @@ double bytes_of(const Op& op, const Formats& formats, double rows, const Load& l
       (residual ? size(formats.residual) : 0) + (formats.wide_copy ? size(formats.wide) : 0);
   double bytes =
       rows * (inputs_of(op) * (std::holds_alternative<ImageConv>(op) ? 1 : size(formats.input)) +
-              models::output_bytes(op, {1, 1, 1}, formats.output.type) + outputs_per_row(op) * beside_output);
+              models::output_bytes(op, {1, 1, 1}, formats.output.type) + op_cost(op).outputs * beside_output);
   if (!looks_up) bytes += models::weight_count(op) * size(formats.input);
   if (const auto* paged = std::get_if<PagedAttention>(&op))
     bytes += load.cached_tokens * paged->page_elements() / page_tokens * size(formats.wide);
@@ -70,7 +73,7 @@ double bytes_of(const Op& op, const Formats& formats, double rows, const Load& l
 
 double operations_of(const Op& op, double rows, const Load& load) {
   const bool attends = std::holds_alternative<Attention>(op) || std::holds_alternative<PagedAttention>(op);
-  return attends ? 4 * load.pairs * outputs_per_row(op) : 2 * rows * multiply_adds_per_row(op, 0);
+  return attends ? 4 * load.pairs * op_cost(op).outputs : 2 * rows * op_cost(op).multiply_adds;
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-"""What grows with the number of ranks: prints the table and the slopes of docs/scaling.md.
+"""What grows with the number of ranks: prints the table and the slopes of docs/reference/scaling.md.
 
 It needs Open MPI, GNU time, scripts/setup --tests and `source build/env.sh`. All ranks run on this host and
 talk TCP over loopback, so that their connections can be counted.

@@ -5,9 +5,9 @@ if(NOT COMMIT OR NOT EXISTS ${SOURCE_DIR}/.git)
   set(COMMIT unknown)
 endif()
 file(CONFIGURE OUTPUT ${OUTPUT} @ONLY CONTENT [[
-#include "run/build_info.hpp"
+#include "ranks/build_info.hpp"
 
-std::vector<hpinfer::records::Property> hpinfer::run::build_info() {
+std::vector<hpinfer::records::Property> hpinfer::ranks::build_info() {
   return {{"version", "@VERSION@"}, {"commit", "@COMMIT@"}, {"compiler", R"(@COMPILER@)"},
           {"flags", R"flags(@FLAGS@)flags"}, {"cuda", R"(@CUDA@)"}};
 }

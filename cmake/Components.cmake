@@ -5,13 +5,23 @@ target_link_libraries(hpinfer_common INTERFACE fmt::fmt Threads::Threads)
 target_compile_options(hpinfer_common INTERFACE
   $<$<COMPILE_LANGUAGE:CXX>:-Wall -Wextra -Wshadow -Wno-missing-field-initializers>)
 
-# hpinfer_component(NAME FOLDER [PUBLIC libraries...] [PRIVATE libraries...])
+# Most of a file's time goes to its headers, so the files of one folder are compiled and linted as one.
+function(hpinfer_unity target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ${HPINFER_UNITY} UNITY_BUILD_BATCH_SIZE 0)
+endfunction()
+
+# hpinfer_component(NAME FOLDER [PARTS subfolders...] [PUBLIC libraries...] [PRIVATE libraries...])
 function(hpinfer_component name folder)
-  cmake_parse_arguments(ARG "" "" "PUBLIC;PRIVATE" ${ARGN})
+  cmake_parse_arguments(ARG "" "" "PARTS;PUBLIC;PRIVATE" ${ARGN})
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp ${folder}/*.cu)
   if(sources)
     add_library(hpinfer_${name} STATIC ${sources})
     target_link_libraries(hpinfer_${name} PUBLIC hpinfer_common ${ARG_PUBLIC} PRIVATE ${ARG_PRIVATE})
+    hpinfer_unity(hpinfer_${name})
+    foreach(part ${ARG_PARTS})
+      file(GLOB part_sources CONFIGURE_DEPENDS ${folder}/${part}/*.cpp)
+      target_sources(hpinfer_${name} PRIVATE ${part_sources})
+    endforeach()
   else()
     add_library(hpinfer_${name} INTERFACE)
     target_link_libraries(hpinfer_${name} INTERFACE hpinfer_common ${ARG_PUBLIC})
@@ -25,6 +35,7 @@ function(hpinfer_test name)
   target_link_libraries(${name}_test PRIVATE ${ARGN} hpinfer_common GTest::gmock GTest::gtest_main)
   # Optimising test code costs more time than it saves.
   target_compile_options(${name}_test PRIVATE -O0)
+  hpinfer_unity(${name}_test)
   add_test(NAME ${name} COMMAND ${name}_test)
 endfunction()
 

@@ -115,5 +115,5 @@ done
 printf '%s\n' "${table[@]}" "" "$failures of ${#table[@]} rows failed in $SECONDS s, on $all_ranks ranks of ${#hosts[@]} nodes." |
   tee "$folder/table.txt"
 archive_anonymously "$folder" "${hosts[@]}"
-say "read $folder.tar.gz, and then send it to hpinfer's maintainers; docs/contributing-results.md says how"
+say "read $folder.tar.gz, and then send it to hpinfer's maintainers; docs/using/contributing-results.md says how"
 ((failures == 0))

@@ -1,4 +1,4 @@
-"""Checks that each folder includes only what docs/architecture.md allows it to.
+"""Checks the includes against the rules of docs/developing/architecture.md.
 
 usage: check_includes.py ROOT
 """
@@ -6,11 +6,16 @@ usage: check_includes.py ROOT
 import posixpath
 import re
 import sys
+from collections import defaultdict
 from collections.abc import Iterator
+from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
 # A folder of src/ includes only itself and those after it.
-LAYERS = "cli run plan serving probes telemetry verdict results engine models load records".split()
+LAYERS = (
+    "cli job measure workloads preflight ranks plan serving probes telemetry acceptance verdict results "
+    "engine models inputs load records"
+).split()
 
 # A library's headers stay in the folders that wrap it.
 WRAPPERS = {
@@ -24,11 +29,11 @@ WRAPPERS = {
     r"toml\+\+/.*": ("src/plan/",),
     r"CLI/.*": ("src/cli/",),
     r"curl/.*": ("src/serving/http/",),
-    r"(turbojpeg|jpeglib)\.h": ("src/models/",),
+    r"(jerror|jpeglib)\.h": ("src/inputs/",),
 }
 
 # Folders that must work without MPI or a device.
-PURE = ("verdict", "load", "records")
+PURE = ("acceptance", "verdict", "load", "records")
 
 INCLUDE = re.compile(r'\s*#\s*include\s*[<"]([^>"]+)[>"]')
 
@@ -58,18 +63,30 @@ def objection(file: str, header: str) -> str | None:
     return None
 
 
+def circles(needs: dict[str, set[str]]) -> Iterator[str]:
+    try:
+        TopologicalSorter(needs).prepare()
+    except CycleError as error:
+        yield "these include each other: " + " <- ".join(error.args[1])
+
+
 def findings(root: Path) -> Iterator[str]:
     for folder in sorted(root.glob("src/*")):
         if folder.is_dir() and folder.name not in LAYERS:
             yield f"src/{folder.name}: this folder has no place in the include order"
+    needs: dict[str, set[str]] = defaultdict(set)
     for top in ("src", "kernels", "collectives"):
         for path in sorted((root / top).rglob("*")):
             if path.suffix not in (".cpp", ".hpp", ".cu", ".cuh"):
                 continue
             file = path.relative_to(root).as_posix()
             for number, line in enumerate(path.read_text(encoding="utf-8").splitlines(), 1):
-                if (match := INCLUDE.match(line)) and (problem := objection(file, match[1])):
+                if not (match := INCLUDE.match(line)):
+                    continue
+                needs[file.removeprefix("src/")].add(match[1])
+                if problem := objection(file, match[1]):
                     yield f"{file}:{number}: {match[1]} {problem}"
+    yield from circles(needs)
 
 
 if __name__ == "__main__":

@@ -2,8 +2,8 @@
 
 usage: tidy.py BUILD_FOLDER SOURCE...
 
-Kernels are read as the tests compile them: as plain C++, included in a unity file. A stand-in that this
-build does not compile borrows the flags of a neighbour, which clang-tidy picks.
+Sources are read in the unity files that the build compiles, and kernels as the tests compile them, as plain
+C++. A stand-in that this build does not compile borrows the flags of a neighbour, which clang-tidy picks.
 """
 
 import json
@@ -24,6 +24,10 @@ def host_commands(build: Path) -> dict[Path, dict[str, str]]:
     return {Path(entry["file"]).resolve(): entry for entry in entries if " -x cu " not in entry["command"]}
 
 
+def size(file: Path) -> int:
+    return file.stat().st_size
+
+
 def units_for(sources: set[Path], compiled: set[Path]) -> list[Path]:
     """The files to hand to clang-tidy so that it reads all of `sources`, the largest first."""
     unities = {file for file in compiled if file.parent.name == "Unity"}
@@ -35,14 +39,14 @@ def units_for(sources: set[Path], compiled: set[Path]) -> list[Path]:
     rest = sources - included
     if unread := [str(file) for file in rest - compiled if file.suffix == ".cu"]:
         sys.exit(f"no test compiles these kernels as C++, so they cannot be linted: {' '.join(unread)}")
-    return [*unities, *sorted(rest, key=lambda file: -file.stat().st_size)]
+    return [*sorted(unities, key=size, reverse=True), *sorted(rest, key=size, reverse=True)]
 
 
 def passes(unit: Path, database: str) -> bool:
     command = ["clang-tidy", "--quiet", f"--config-file={CONFIG}", "-p", database, str(unit)]
     if unit.parent.name == "Unity":
-        command.append(r"--header-filter=/kernels/.*\.(cu|cuh|cpp|hpp)$")
-        # This check takes .cuh headers for sources.
+        command.append(r"--header-filter=/(src|kernels|collectives|tests|benchmarks)/.*\.(cu|cuh|cpp|hpp)$")
+        # This check takes included sources for headers.
         command.append("--checks=-misc-use-internal-linkage")
     result = subprocess.run(command, capture_output=True, text=True, check=False)
     if result.returncode != 0:

@@ -1,4 +1,4 @@
-"""Ranks, compares and draws the result files of hpinfer. The names here are the API of docs/analysis.md."""
+"""Ranks, compares and draws the result files of hpinfer. docs/using/analysis.md describes this API."""
 
 from .comparison import Comparison, compare
 from .errors import AmbiguityError, InputError, ResultError
@@ -9,9 +9,10 @@ from .power.join import energy, join_power_log
 from .power.log import PowerLog, read_power_log
 from .publishing import publish, published
 from .ranking import rank
+from .report import Report
 from .result import Result, read
 from .speedup import scaling
-from .tables import Report, Table
+from .tables import Table
 from .tidy import export
 
 __version__ = "0.1.0"

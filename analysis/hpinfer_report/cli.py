@@ -21,9 +21,9 @@ from .power.join import energy, join_all, join_power_log, power_remarks
 from .power.log import PowerLog, read_power_log
 from .publishing import publish, published
 from .ranking import rank
+from .report import Report
 from .result import Result
 from .speedup import scaling
-from .tables import Report
 from .text import plural, printable
 from .tidy import stream
 from .tokenizing import load_tokenizer, read_samples, write_token_ids

@@ -11,9 +11,10 @@ from .errors import InputError
 from .estimate import Estimate, noise
 from .files import Source, load, require_one_origin
 from .probes import probe_figures
+from .report import Report
 from .result import Result, Test
 from .score import checked_score
-from .tables import Column, Report, Row, Table
+from .tables import Column, Row, Table
 from .text import plural, some
 
 REGRESSION = "REGRESSION"

@@ -9,9 +9,10 @@ from .errors import InputError
 from .estimate import Estimate, tied
 from .figures import value_of
 from .files import Sources, each_usable, read_all, require_any
+from .report import Report
 from .result import Result, Test
 from .score import RULESET, Score, checked_score
-from .tables import Column, Report, Row, Table
+from .tables import Column, Row, Table
 from .text import some
 from .workload import selects
 

@@ -15,6 +15,7 @@ from .text import plural, some
 from .workload import Workload, workload_of
 
 NEWEST_FORMAT = 1
+GPU_BACKENDS = ("cuda",)
 SITE_SCOPE = "site-log"  # the scope of energy from a power log
 _PARTS_OF_A_RUN = (
     "latency",
@@ -208,7 +209,7 @@ class Result:
 
     def devices(self, test: Test | None = None) -> int:
         """What per-GPU figures are divided by. On the CPU, a rank stands for a GPU."""
-        on_gpus = test is None or test.settings.text("backend") == "cuda"
+        on_gpus = test is None or test.settings.text("backend") in GPU_BACKENDS
         return self.gpus if self.gpus and on_gpus else self.ranks
 
     @cached_property

@@ -1,4 +1,4 @@
-"""The score of docs/rules.md, worked out again from the stored counts, and held against the stored one."""
+"""The score of docs/reference/rules.md, computed again from the stored counts, and checked."""
 
 import math
 from collections.abc import Callable
@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from . import figures
 from .errors import ResultError
 from .estimate import Estimate, geometric_mean
+from .keys import KEYS
 from .records import Record
 from .result import SITE_SCOPE, Result, Test
 from .workload import PRECISION_BITS
@@ -130,11 +131,10 @@ def _why_unofficial(test: Test, rules: _ClassRules) -> str:
         f"is shorter than {rules.duration_s} s": min(lengths_s) < rules.duration_s,
         "is neither 16-bit nor 8-bit": not 0 < test.workload.precision_bits <= rules.widest_bits,
         "has other weights": any(run.weights != "synthetic" for run in test.runs),
-        "has other inputs": bool(settings.text("inputs")),
-        "has another seed": settings.integer("seed") != 1,
-        "has fixed lengths": any(settings.number(name) for name in ("input_tokens", "output_tokens")),
         "has a looser bound": any((settings.number(name) or math.inf) > ms for name, ms in bounds.items()),
     }
+    for key in KEYS:
+        faults[f"has another {key.name}"] = key.official_only_by_default and not key.is_default(settings)
     return next((f"test {test.index + 1} {fault}" for fault, found in faults.items() if found), "")
 
 

@@ -4,10 +4,11 @@ from . import figures
 from .errors import InputError
 from .files import Sources, each_usable, read_all, require_any, require_one_origin
 from .projection import project
+from .report import Report
 from .result import Result
 from .score import check_runs
 from .sweeps import STAGES, STEP_PARTS, Point, Sweep, find_sweeps
-from .tables import Column, Report, Row, Table
+from .tables import Column, Row, Table
 from .text import number, plural
 
 _COLUMNS = (

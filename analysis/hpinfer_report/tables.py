@@ -1,10 +1,9 @@
-"""What the commands return."""
+"""Tables of figures."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from .errors import ResultError
 from .records import Value
 from .text import number, printable
 
@@ -63,15 +62,3 @@ class Table:
             return self
         note = f"These are the first {most} of {len(self.rows):,} rows; {rest}."
         return Table(self.title, self.columns, self.rows[:most], [*self.notes, note])
-
-
-@dataclass
-class Report:
-    tables: list[Table]
-    notes: list[str] = field(default_factory=list)
-    refused: list[ResultError] = field(default_factory=list)  # the files that were left out
-
-    def __str__(self) -> str:
-        from .formats import render  # which imports this module
-
-        return render(self, "text")

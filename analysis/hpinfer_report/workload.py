@@ -2,11 +2,13 @@
 
 from dataclasses import dataclass
 
+from .keys import KEYS, Key
 from .records import Record
 from .text import plain
 
 PRECISION_BITS = {"fp64": 64, "fp32": 32, "fp16": 16, "bf16": 16, "fp8": 8, "int8": 8}
-BOUNDS = {"latency_bound_ms": "p99", "ttft_bound_ms": "TTFT", "tpot_bound_ms": "TPOT"}
+# These have fields of their own in a Workload.
+_HEADLINE_KEYS = ("model", "mode", "scenario", "placement", "precision")
 
 
 @dataclass(frozen=True, order=True)
@@ -41,27 +43,26 @@ def scenario_of(settings: Record) -> str:
     return "accuracy" if settings.text("mode") == "accuracy" else settings.text("scenario")
 
 
-def _worded(phrases: dict[str, str], settings: Record) -> tuple[str, ...]:
-    return tuple(
-        phrase.format(value) for name, phrase in phrases.items() if (value := plain(settings.get(name)))
-    )
+def _phrase(key: Key, settings: Record) -> str:
+    """Empty where the key does not set this work apart."""
+    if not key.defines_work or key.name in _HEADLINE_KEYS or not key.value(settings):
+        return ""
+    if key.is_default(settings) and not (key.only_for_delay and settings.text("model") == "delay"):
+        return ""
+    return (key.label or f"{key.name} {{}}").format(key.value(settings))
 
 
 def workload_of(settings: Record) -> Workload:
-    phrases = {"input_tokens": "{} tokens in", "output_tokens": "{} tokens out"}
-    phrases |= {"protocol": "over {}", "served_model": "served as {}", "inputs": "inputs {}"}
-    if settings.text("preprocess") == "timed":
-        phrases |= {"preprocess": "{} pre-processing"}
-    bounds = {name: f"{figure} ≤ {{}} ms" for name, figure in BOUNDS.items()}
-    if delay := settings.text("model") == "delay":
-        phrases |= {"service_time_ms": "held {} ms", "payload_bytes": "{} B"}
+    phrases = [(key, phrase) for key in KEYS if (phrase := _phrase(key, settings))]
+    bounds = tuple(phrase for key, phrase in phrases if key.only_in_server)
+    delay = settings.text("model") == "delay"
     return Workload(
         model=settings.text("model"),
         scenario=scenario_of(settings),
         placement=placement_of(settings),
         precision_bits=0 if delay else PRECISION_BITS.get(settings.text("precision"), 0),
-        terms=_worded(phrases, settings),
-        bounds=_worded(bounds, settings) if settings.text("scenario") == "server" else (),
+        terms=tuple(phrase for key, phrase in phrases if not key.only_in_server),
+        bounds=bounds if settings.text("scenario") == "server" else (),
     )
 
 

@@ -1,7 +1,7 @@
 """Runs hpinfer and the peers that are installed, in turn, on the same work.
 
 A ratio is the geometric mean over interleaved pairs, with its 95% interval. Ceilings are measured in the
-same run. docs/performance.md describes the rows. Exit status: 1 if a row could not be measured.
+same run. docs/reference/performance.md describes the rows. Exit status: 1 if a row could not be measured.
 """
 
 import argparse

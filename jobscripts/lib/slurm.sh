@@ -49,7 +49,7 @@ choose_launcher() {
     fi
     failures+=$'\n'"--- $launcher"$'\n'$(head -n 12 <<<"$output")
   done
-  say "no launcher joined $all_ranks ranks of $program into one job; see docs/clusters.md.$failures"
+  say "no launcher joined $all_ranks ranks of $program into one job; see docs/using/clusters.md.$failures"
   exit 3
 }
 

@@ -1,4 +1,4 @@
-// The ceiling that decode is held against.
+// The ceiling that decode is compared with.
 #pragma once
 
 #include "kernels/backend.hpp"

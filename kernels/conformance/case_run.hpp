@@ -5,7 +5,7 @@
 #include <memory>
 #include <vector>
 
-#include "kernels/conformance/cases.hpp"
+#include "kernels/conformance/op_case.hpp"
 
 namespace hpinfer::kernels::conformance {
 

@@ -10,7 +10,7 @@
 #include <utility>
 #include <vector>
 
-#include "kernels/conformance/cases.hpp"
+#include "kernels/conformance/op_case.hpp"
 #include "kernels/conversion.hpp"
 
 namespace hpinfer::kernels::conformance {
@@ -80,7 +80,7 @@ inline OpCase text(std::string name, Op op, std::size_t outputs_per_row) {
 
 /// The part of `op_cases` that only language models need.
 std::vector<OpCase> decoder_cases(DataType precision);
-/// `op_cases` in fp8 or int8.
-std::vector<OpCase> eight_bit_cases(DataType type);
+/// Some of `wide_cases`, in fp8 or int8.
+std::vector<OpCase> eight_bit_cases(const std::vector<OpCase>& wide_cases, DataType type);
 
 }  // namespace hpinfer::kernels::conformance

@@ -54,8 +54,7 @@ Format format_of(Held held, DataType precision, float range) {
 
 }  // namespace
 
-std::vector<OpCase> eight_bit_cases(DataType type) {
-  const std::vector<OpCase> wide_cases = op_cases(DataType::bf16);
+std::vector<OpCase> eight_bit_cases(const std::vector<OpCase>& wide_cases, DataType type) {
   std::vector<OpCase> cases;
   for (const Variant& variant : variants) {
     OpCase made =

@@ -1,5 +1,5 @@
 #include "kernels/cpu/primitive.hpp"
-#include "kernels/op_sizes.hpp"
+#include "kernels/op_costs.hpp"
 
 namespace hpinfer::kernels::cpu {
 namespace {
@@ -14,7 +14,7 @@ class ConvLayer final : public PackedLayer {
   [[nodiscard]] Launch prepare(const Shape& shape, const Operands& operands, Stream& stream) override {
     Launch convolve = PackedLayer::prepare(shape, operands, stream);
     if (!adds_in_place() || operands.residual == operands.output) return convolve;
-    const std::size_t bytes = shape.samples * outputs_per_row(op_) * size_of(formats().output.type);
+    const std::size_t bytes = shape.samples * op_cost(op_).outputs * size_of(formats().output.type);
     return [=](Stream& target) {
       target.copy(operands.output, operands.residual, bytes);
       convolve(target);

@@ -10,6 +10,8 @@ if(HPINFER_WITH_CUDA)
   target_sources(hpinfer_cuda PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/all_kernels.cu)
   # Kernels call constexpr functions of plain headers.
   target_compile_options(hpinfer_cuda PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr>)
+  # Its `check` would hide the runtime's.
+  set_source_files_properties(cublas.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
   # Graphs are built and captured before anything is timed, and optimising the frontend takes minutes.
   set_source_files_properties(cudnn.cpp PROPERTIES COMPILE_OPTIONS -O0
                                                    COMPILE_DEFINITIONS CUDNN_FRONTEND_SKIP_JSON_LIB)

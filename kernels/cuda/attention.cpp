@@ -37,7 +37,7 @@ Arguments with_wide_output(Arguments arguments, const AttentionProblem& problem)
 
 /// Has `index_sequences` run before a plan that writes a wide output, and any rounding after it.
 Candidate completed(Candidate candidate, const AttentionProblem& problem) {
-  candidate.build = [build = candidate.build, problem]() -> Plan {
+  candidate.build = [build = candidate.build, problem]() -> KernelPlan {
     return [attend = build(), problem](const Arguments& arguments, Stream& stream) {
       const Arguments wide = with_wide_output(arguments, problem);
       index_sequences(problem, wide, stream);
@@ -53,7 +53,7 @@ Candidate completed(Candidate candidate, const AttentionProblem& problem) {
 }
 
 Candidate plain_candidate(const AttentionProblem& problem) {
-  const auto build = [problem]() -> Plan { return std::bind_front(attend_in_tiles, problem); };
+  const auto build = [problem]() -> KernelPlan { return std::bind_front(attend_in_tiles, problem); };
   return completed({"own tiles", build}, problem);
 }
 
@@ -72,10 +72,10 @@ Candidate flash_candidate(const AttentionProblem& p, int strips) {
                   .strips = strips},
                  stream);
   };
-  return {"own flash, strips " + std::to_string(strips), [plan] { return Plan(plan); }};
+  return {"own flash, strips " + std::to_string(strips), [plan] { return KernelPlan(plan); }};
 }
 
-std::vector<Tier> tiers_for(const AttentionProblem& problem, Context& context) {
+std::vector<Tier> attention_tiers(const AttentionProblem& problem, Context& context) {
   const Tier plain = [problem] { return Candidates{plain_candidate(problem)}; };
   if (problem.type == DataType::fp32 || problem.head_size % 8 != 0 ||
       context.device->info().compute_capability < 80)
@@ -109,9 +109,9 @@ class AttentionLayer final : public Layer {
     problem.processors = context_.processors;
     const Arguments arguments{
         .shape = shape, .operands = operands, .scales = {.output_factor = 1 / formats_.output.scale}};
-    GpuBench bench(trial(problem, arguments), context_.instruments, stream);
+    GpuPlanTimer timer(trial(problem, arguments), context_.instruments, stream);
     const std::string key = problem.key() + " rows " + std::to_string(shape.rows);
-    const Plan plan = context_.tuner.choose(key, tiers_for(problem, context_), bench);
+    const KernelPlan plan = context_.tuner.choose(key, attention_tiers(problem, context_), timer);
     return [plan, arguments](Stream& on) { plan(arguments, on); };
   }
 

@@ -6,7 +6,7 @@ namespace {
 
 class DoubleProductLayer final : public Layer {
  public:
-  explicit DoubleProductLayer(Plan plan) : plan_(std::move(plan)) {}
+  explicit DoubleProductLayer(KernelPlan plan) : plan_(std::move(plan)) {}
 
   std::size_t scratch_bytes(const Shape& /*shape*/) const override { return workspace_bytes; }
 
@@ -15,7 +15,7 @@ class DoubleProductLayer final : public Layer {
   }
 
  private:
-  Plan plan_;
+  KernelPlan plan_;
 };
 
 }  // namespace

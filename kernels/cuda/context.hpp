@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "kernels/backend.hpp"
-#include "kernels/cuda/bench.hpp"
 #include "kernels/cuda/libraries.hpp"
+#include "kernels/cuda/plan_timer.hpp"
 #include "kernels/cuda/tuner.hpp"
 #include "kernels/cuda/upload.hpp"
 

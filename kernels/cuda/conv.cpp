@@ -10,14 +10,14 @@ namespace hpinfer::kernels::cuda {
 namespace {
 
 Candidate direct_candidate(const ConvProblem& problem) {
-  return {"own direct", [problem]() -> Plan { return std::bind_front(convolve_directly, problem); }};
+  return {"own direct", [problem]() -> KernelPlan { return std::bind_front(convolve_directly, problem); }};
 }
 
 /// Completes plans for the bare problem with a pass of our own.
 Candidates with_own_finish(Candidates candidates, const ConvProblem& problem) {
   for (auto& candidate : candidates) {
     candidate.name += " + own finish";
-    candidate.build = [build_bare = candidate.build, problem]() -> Plan {
+    candidate.build = [build_bare = candidate.build, problem]() -> KernelPlan {
       return [bare = build_bare(), problem](const Arguments& arguments, Stream& stream) {
         bare(arguments, stream);
         finish_conv(problem, arguments, stream);
@@ -92,7 +92,7 @@ std::vector<Tier> wide_tiers(const ConvProblem& problem, Context& context) {
   return tiers;
 }
 
-std::vector<Tier> tiers_for(const ConvProblem& problem, Context& context) {
+std::vector<Tier> conv_tiers(const ConvProblem& problem, Context& context) {
   std::vector<Tier> tiers =
       is_8_bit(problem.type) ? eight_bit_tiers(problem, context) : wide_tiers(problem, context);
   // With families switched off, the run is to go on at any speed.
@@ -141,14 +141,15 @@ class ConvLayer final : public Layer {
   Launch prepare(const Shape& shape, const Operands& operands, Stream& stream) override {
     const ConvProblem p = problem(shape);
     const Arguments arguments{shape, operands, weight_->data(), bias_->data(), scales_};
-    GpuBench bench({.timed = arguments,
-                    .checked = arguments,
-                    .output = {operands.output, p.output_type, p.outputs()},
-                    .precision = p.type,
-                    .expect = [&](float* values, Stream& on) { convolve_at_spots(p, arguments, values, on); },
-                    .timed_weights = cold_weights(p, context_)},
-                   context_.instruments, stream);
-    const Plan plan = context_.tuner.choose(p.key(), tiers_for(p, context_), bench);
+    GpuPlanTimer timer(
+        {.timed = arguments,
+         .checked = arguments,
+         .output = {operands.output, p.output_type, p.outputs()},
+         .precision = p.type,
+         .expect = [&](float* values, Stream& on) { convolve_at_spots(p, arguments, values, on); },
+         .timed_weights = cold_weights(p, context_)},
+        context_.instruments, stream);
+    const KernelPlan plan = context_.tuner.choose(p.key(), conv_tiers(p, context_), timer);
     return [plan, arguments](Stream& on) { plan(arguments, on); };
   }
 

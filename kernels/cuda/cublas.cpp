@@ -147,12 +147,13 @@ class Library final : public Cublas {
     Candidates result;
     for (const cublasLtMatmulAlgo_t& algorithm : algorithms_for(*matmul)) {
       const Product plan{handle_.get(), matmul, algorithm, problem};
-      result.push_back({name_of(algorithm, static_cast<int>(result.size())), [plan] { return Plan(plan); }});
+      result.push_back(
+          {name_of(algorithm, static_cast<int>(result.size())), [plan] { return KernelPlan(plan); }});
     }
     return result;
   }
 
-  Plan double_product(std::int64_t order) override {
+  KernelPlan double_product(std::int64_t order) override {
     const auto matmul = std::make_shared<Matmul>(DoubleProduct{order});
     const auto algorithms = algorithms_for(*matmul);
     if (algorithms.empty()) throw Unfit("cuBLASLt offers no fp64 product");

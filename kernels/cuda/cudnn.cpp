@@ -271,7 +271,7 @@ class Library final : public Cudnn {
       require(graph->get_plan_name_at_index(plan, name), "get_plan_name_at_index");
       name.insert(0, "cudnn ");
       if (std::ranges::count(result, name, &Candidate::name) > 0) continue;
-      result.push_back({name, [graph, plan, handle = handle_.get()]() -> Plan {
+      result.push_back({name, [graph, plan, handle = handle_.get()]() -> KernelPlan {
                           require(graph->build_plan_at_index(plan), "build_plan_at_index");
                           return [=](const Arguments& arguments, Stream& stream) {
                             graph->run(handle, plan, arguments, stream);

@@ -39,7 +39,7 @@ class Cublas {
   /// The problem `is_matrix_product`.
   [[nodiscard]] virtual Candidates product(const ConvProblem& problem) = 0;
   /// The library's first choice for a `DoubleProduct`, which is the same on identical GPUs.
-  [[nodiscard]] virtual Plan double_product(std::int64_t order) = 0;
+  [[nodiscard]] virtual KernelPlan double_product(std::int64_t order) = 0;
 };
 
 /// Both libraries give their version as one number.

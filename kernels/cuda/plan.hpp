@@ -32,7 +32,7 @@ struct Arguments {
   Scales scales{};
 };
 
-using Plan = std::function<void(const Arguments&, Stream&)>;
+using KernelPlan = std::function<void(const Arguments&, Stream&)>;
 
 /// A plan cannot be built or run, or gives wrong values. The device is unharmed, so another may be tried.
 struct Unfit : std::runtime_error {
@@ -40,8 +40,8 @@ struct Unfit : std::runtime_error {
 };
 
 struct Candidate {
-  std::string name;             ///< the same on identical GPUs with the same libraries
-  std::function<Plan()> build;  ///< may compile a kernel; throws Unfit
+  std::string name;                   ///< the same on identical GPUs with the same libraries
+  std::function<KernelPlan()> build;  ///< may compile a kernel; throws Unfit
 };
 
 /// The most promising first.

@@ -147,7 +147,7 @@ __global__ void __launch_bounds__(shape_of(Kind).threads(), shape_of(Kind).block
 template <TileKind Kind>
 Candidate tile_plan(const ConvProblem& problem) {
   static constexpr TileShape shape = shape_of(Kind);
-  const auto build = [problem]() -> Plan {
+  const auto build = [problem]() -> KernelPlan {
     constexpr std::int64_t most_chunks = 1ULL << 31U;
     const std::int64_t inputs =
         std::int64_t{problem.samples} * problem.in_size * problem.in_size * problem.in_channels;

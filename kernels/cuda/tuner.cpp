@@ -15,15 +15,15 @@ constexpr std::size_t finalists = 3;
 
 struct Entrant {
   std::string name;
-  Plan plan;
+  KernelPlan plan;
   double seconds = 0;
 };
 
 /// The tuning of one op and shape.
 class Contest {
  public:
-  Contest(std::string key, Bench& bench, TuningBudget budget)
-      : key_(std::move(key)), bench_(bench), budget_(budget) {}
+  Contest(std::string key, PlanTimer& timer, TuningBudget budget)
+      : key_(std::move(key)), timer_(timer), budget_(budget) {}
 
   Entrant winner(const std::vector<Tier>& tiers) {
     for (const auto& tier : tiers) {
@@ -45,9 +45,9 @@ class Contest {
     for (const auto& candidate : candidates) {
       if (entrants.size() >= budget_.plans && Clock::now() >= deadline) break;
       attempt(candidate.name, [&] {
-        const Plan plan = candidate.build();
-        bench_.verify(plan);
-        entrants.push_back({candidate.name, plan, bench_.seconds(plan)});
+        const KernelPlan plan = candidate.build();
+        timer_.verify(plan);
+        entrants.push_back({candidate.name, plan, timer_.seconds(plan)});
       });
     }
     return entrants;
@@ -58,7 +58,7 @@ class Contest {
     entrants.resize(std::min(entrants.size(), finalists));
     for (int round = 0; round < budget_.final_rounds && entrants.size() > 1; ++round)
       for (auto& entrant : entrants)
-        entrant.seconds = std::min(entrant.seconds, bench_.seconds(entrant.plan));
+        entrant.seconds = std::min(entrant.seconds, timer_.seconds(entrant.plan));
     return *std::ranges::min_element(entrants, {}, &Entrant::seconds);
   }
 
@@ -77,13 +77,13 @@ class Contest {
   }
 
   std::string key_;
-  Bench& bench_;
+  PlanTimer& timer_;
   TuningBudget budget_;
   std::vector<std::string> dropped_;
 };
 
 /// Empty if this GPU or library has no such plan.
-Plan build_named(const std::string& name, const std::vector<Tier>& tiers) {
+KernelPlan build_named(const std::string& name, const std::vector<Tier>& tiers) {
   for (const auto& tier : tiers) {
     try {
       const auto candidates = tier();
@@ -122,13 +122,13 @@ Tier unless_disabled(Feature family, Tier source) {
   return source;
 }
 
-Plan Tuner::choose(const std::string& key, const std::vector<Tier>& tiers, Bench& bench) {
+KernelPlan Tuner::choose(const std::string& key, const std::vector<Tier>& tiers, PlanTimer& timer) {
   if (const auto entry = table_.find(key); entry != table_.end()) {
-    Plan& plan = built_[{key, entry->second}];
+    KernelPlan& plan = built_[{key, entry->second}];
     if (!plan) plan = build_named(entry->second, tiers);
     if (plan) return plan;
   }
-  Contest contest(key, bench, budget_);
+  Contest contest(key, timer, budget_);
   const Entrant winner = contest.winner(tiers);
   table_[key] = winner.name;
   if (const auto dropped = contest.dropped(); !dropped.empty()) table_[key + " dropped"] = dropped;

@@ -15,13 +15,13 @@
 namespace hpinfer::kernels::cuda {
 
 /// Runs plans on the operands of one op.
-class Bench {
+class PlanTimer {
  public:
-  virtual ~Bench() = default;
+  virtual ~PlanTimer() = default;
   /// Throws Unfit unless the plan gives right values.
-  virtual void verify(const Plan& plan) = 0;
+  virtual void verify(const KernelPlan& plan) = 0;
   /// The time of one run. May throw Unfit.
-  [[nodiscard]] virtual double seconds(const Plan& plan) = 0;
+  [[nodiscard]] virtual double seconds(const KernelPlan& plan) = 0;
 };
 
 /// Lists plans that compete with each other. It is asked only if no earlier tier had a fit plan.
@@ -47,13 +47,13 @@ class Tuner {
 
   /// The plan that the table names for `key`. Failing that, the winner on `bench`, which is then entered;
   /// "<key> dropped" says which plans were unfit, and why. Throws if all were.
-  [[nodiscard]] Plan choose(const std::string& key, const std::vector<Tier>& tiers, Bench& bench);
+  [[nodiscard]] KernelPlan choose(const std::string& key, const std::vector<Tier>& tiers, PlanTimer& timer);
   [[nodiscard]] TuningTable& table() { return table_; }
 
  private:
   TuningBudget budget_;
   TuningTable table_;
-  std::map<std::pair<std::string, std::string>, Plan> built_;  ///< by key and name
+  std::map<std::pair<std::string, std::string>, KernelPlan> built_;  ///< by key and name
 };
 
 }  // namespace hpinfer::kernels::cuda

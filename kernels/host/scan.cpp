@@ -50,12 +50,12 @@ class ScanLayer final : public Layer {
 
  private:
   [[nodiscard]] std::int64_t quickest_streams(const Operands& operands) const {
-    using Clock = std::chrono::steady_clock;
-    std::pair<Clock::duration, std::int64_t> quickest{Clock::duration::max(), 1};
+    using std::chrono::steady_clock;
+    std::pair<steady_clock::duration, std::int64_t> quickest{steady_clock::duration::max(), 1};
     for (const std::int64_t streams : stream_trials) {
-      const auto start = Clock::now();
+      const auto start = steady_clock::now();
       run(operands, streams);
-      quickest = std::min(quickest, {Clock::now() - start, streams});
+      quickest = std::min(quickest, {steady_clock::now() - start, streams});
     }
     return quickest.second;
   }

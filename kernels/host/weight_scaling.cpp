@@ -5,7 +5,7 @@
 
 #include "kernels/conversion.hpp"
 #include "kernels/host/parallel_for.hpp"
-#include "kernels/op_sizes.hpp"
+#include "kernels/op_costs.hpp"
 
 namespace hpinfer::kernels::host {
 namespace {

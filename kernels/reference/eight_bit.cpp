@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "kernels/conversion.hpp"
-#include "kernels/op_sizes.hpp"
+#include "kernels/op_costs.hpp"
 #include "kernels/reference/layers.hpp"
 
 namespace hpinfer::kernels::reference {
@@ -14,9 +14,9 @@ class EightBitLayer final : public Layer {
   EightBitLayer(std::unique_ptr<Layer> wide, const Op& op, const Formats& formats)
       : wide_(std::move(wide)),
         formats_(formats),
-        inputs_(formats.input.narrow() ? inputs_per_row(op) : 0),
-        residuals_(formats.residual.narrow() ? outputs_per_row(op) : 0),
-        outputs_(formats.output.narrow() ? outputs_per_row(op) : 0) {}
+        inputs_(formats.input.narrow() ? op_cost(op).inputs : 0),
+        residuals_(formats.residual.narrow() ? op_cost(op).outputs : 0),
+        outputs_(formats.output.narrow() ? op_cost(op).outputs : 0) {}
 
   [[nodiscard]] std::size_t scratch_bytes(const Shape& shape) const override {
     return bytes(shape, inputs_) + bytes(shape, residuals_) + bytes(shape, outputs_) +

@@ -3,7 +3,7 @@
 
 #include "kernels/host/thread_count.hpp"
 #include "kernels/host/weight_scaling.hpp"
-#include "kernels/op_sizes.hpp"
+#include "kernels/op_costs.hpp"
 #include "kernels/reference/layers.hpp"
 
 namespace hpinfer::kernels {

@@ -16,7 +16,7 @@ once() (
   say "Installing into .deps/$1: ${*:3}"
   rm -rf "$folder"
   "$installer" "$folder" "${@:3}" ||
-    die "could not install .deps/$1. The first set-up needs conda-forge and PyPI; see docs/install.md."
+    die "could not install .deps/$1. The first set-up needs conda-forge and PyPI; see docs/using/install.md."
   echo "$stamp" >"$folder/.installed"
 )
 

@@ -1,6 +1,5 @@
 #include "cli/cli.hpp"
 
-#include <fmt/format.h>
 #include <fmt/ranges.h>
 
 #include <CLI/CLI.hpp>
@@ -8,17 +7,18 @@
 #include <span>
 
 #include "cli/model_list.hpp"
+#include "job/job.hpp"
+#include "job/launch_checks.hpp"
+#include "ranks/build_info.hpp"
+#include "ranks/team.hpp"
 #include "records/errors.hpp"
+#include "records/keys.hpp"
 #include "records/text.hpp"
 #include "results/file.hpp"
 #include "results/json.hpp"
 #include "results/junit.hpp"
 #include "results/report.hpp"
 #include "results/text_layout.hpp"
-#include "run/build_info.hpp"
-#include "run/job.hpp"
-#include "run/launch.hpp"
-#include "run/team.hpp"
 
 namespace hpinfer::cli {
 namespace {
@@ -44,7 +44,7 @@ class CommandLine {
   CommandLine() {
     app_.require_subcommand(0, 1)->allow_extras()->footer(examples);
     app_.get_formatter()->enable_footer_formatting(false);
-    app_.set_version_flag("--version", "hpinfer " + run::build_info().front().value);
+    app_.set_version_flag("--version", "hpinfer " + ranks::build_info().front().value);
 
     run_ = app_.add_subcommand("run", "Run tests, under mpirun or srun, or alone as one rank");
     run_->add_option("deck", job_.request.deck_path, "The tests, in TOML; options override it")
@@ -80,19 +80,25 @@ class CommandLine {
     auto* predictions =
         show_->add_flag("--predictions", predictions_, "Print the predictions of accuracy mode as JSON Lines")
             ->excludes(json, junit);
-    show_->add_flag("--exclude", exclude_, "Print only the suspects' hosts, for sbatch --exclude")
-        ->excludes(json, junit, predictions);
+    auto* exclude =
+        show_->add_flag("--exclude", exclude_, "Print only the suspects' hosts, for sbatch --exclude")
+            ->excludes(json, junit, predictions);
+    const auto be_brief = [this] { job_.length = results::ReportLength::brief; };
+    const char* const brief = "Print only the header, the results, their limits, the notes and the verdict";
+    run_->add_flag_callback("--brief", be_brief, brief);
+    show_->add_flag_callback("--brief", be_brief, brief)->excludes(json, junit, predictions, exclude);
 
     check_ =
         app_.add_subcommand("check", "Check every op against the reference, the transports and the meters");
     list_ = app_.add_subcommand("list", "List the models, their precisions and their memory needs");
+    list_->add_flag("--keys", keys_, "Print the test keys and their effects instead, as JSON");
     for (CLI::App* command : {run_, check_})
       command->add_flag("--force", job_.force, "Only warn of a shared GPU, a bad binding or too little time");
 
     const std::vector<std::string> check_keys{"backend", "transport", "precision", "devices", "timeout"};
-    for (const plan::Option& option : plan::options()) {
-      add_key(*run_, option, "Test options (each is also a deck key; a list with commas makes a sweep)");
-      if (std::ranges::count(check_keys, option.key) > 0) add_key(*check_, option, "OPTIONS");
+    for (const records::Key& key : records::keys()) {
+      add_key(*run_, key, "Test options (each is also a deck key; a list with commas makes a sweep)");
+      if (std::ranges::count(check_keys, key.name) > 0) add_key(*check_, key, "OPTIONS");
     }
   }
 
@@ -103,23 +109,25 @@ class CommandLine {
     } catch (const CLI::Success& done) {
       return once([&] { return app_.exit(done); });
     } catch (const CLI::ParseError& error) {
-      return once([&]() -> int { throw records::InputError(fmt::format("{} (see --help)", error.what())); });
+      return once([&]() -> int { throw InputError(fmt::format("{} (see --help)", error.what())); });
     }
     job_.command = fmt::to_string(fmt::join(arguments, " "));
-    if (*run_) return run::run_job(job_);
+    if (*run_) return job::run_job(job_);
     if (*check_) {
       // The plan needs a model, and one to which a precision applies.
       job_.request.options["model"] = "llama-tiny";
-      return run::run_check(job_);
+      return job::run_check(job_);
     }
     return once([&] { return print(); });
   }
 
  private:
-  void add_key(CLI::App& command, const plan::Option& option, const std::string& group) {
-    const auto keep = [this, key = option.key](const std::string& text) { job_.request.options[key] = text; };
-    command.add_option_function<std::string>(option.flag, keep, option.help)
-        ->type_name(option.hint)
+  void add_key(CLI::App& command, const records::Key& key, const std::string& group) {
+    const auto keep = [this, &key](const std::string& text) {
+      job_.request.options[std::string(key.name)] = text;
+    };
+    command.add_option_function<std::string>(key.flag(), keep, std::string(key.help))
+        ->type_name(std::string(key.hint))
         ->group(group);
   }
 
@@ -144,24 +152,24 @@ class CommandLine {
                                            records::nearest(word, choices)));
   }
 
-  [[nodiscard]] std::string shown(const records::JobResult& result) const {
+  [[nodiscard]] std::string shown(const JobResult& result) const {
     if (json_) return results::to_json(result);
     if (junit_) return results::to_junit(result);
     if (predictions_) {
       if (std::ranges::none_of(result.tests,
-                               [](const records::TestResult& test) { return test.accuracy.has_value(); }))
-        throw records::InputError(shown_file_ + ": it has no run in accuracy mode, and so no predictions");
+                               [](const TestResult& test) { return test.accuracy.has_value(); }))
+        throw InputError(shown_file_ + ": it has no run in accuracy mode, and so no predictions");
       return results::predictions_as_json_lines(result);
     }
-    if (!exclude_) return results::report(result);
+    if (!exclude_) return results::report(result, job_.length);
     if (!result.acceptance)
-      throw records::InputError(shown_file_ + ": its job had no [accept], so it names no suspects");
+      throw InputError(shown_file_ + ": its job had no [accept], so it names no suspects");
     return results::printable(result.acceptance->exclude) + '\n';
   }
 
   int print() const {
     if (*list_) {
-      fmt::print("{}", list_models());
+      fmt::print("{}", keys_ ? results::keys_as_json() : list_models());
     } else if (*show_) {
       fmt::print("{}", shown(results::load(shown_file_)));
     } else {
@@ -174,8 +182,8 @@ class CommandLine {
   /// Under a launcher, every rank gets here; only one should speak.
   static int once(const std::function<int()>& action) {
     // A login node, or an interactive job's shell, may not allow MPI to start.
-    if (run::launched_ranks() == 1) return action();
-    return run::Team::run([&](run::Team& team) {
+    if (job::launched_ranks() == 1) return action();
+    return ranks::Team::run([&](ranks::Team& team) {
       int status = 0;
       team.agree("reading the command line", [&] { status = team.leads() ? action() : 0; });
       return static_cast<records::ExitStatus>(status);
@@ -187,8 +195,9 @@ class CommandLine {
   CLI::App* show_;
   CLI::App* check_;
   CLI::App* list_;
-  run::JobOptions job_;
+  job::JobOptions job_;
   std::string shown_file_;
+  bool keys_ = false;
   bool json_ = false;
   bool junit_ = false;
   bool predictions_ = false;
@@ -202,7 +211,7 @@ int dispatch(int argc, char** argv) {
     return CommandLine().run({argv, static_cast<std::size_t>(argc)});
   } catch (const std::exception& error) {
     fmt::print(stderr, "hpinfer: {}\n", error.what());
-    return dynamic_cast<const records::InputError*>(&error) ? records::exit_bad_input : records::exit_broken;
+    return dynamic_cast<const InputError*>(&error) ? records::exit_bad_input : records::exit_broken;
   }
 }
 

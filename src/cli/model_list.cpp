@@ -1,10 +1,9 @@
 #include "cli/model_list.hpp"
 
-#include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "preflight/model_split.hpp"
 #include "records/text.hpp"
-#include "run/model_split.hpp"
 
 namespace hpinfer::cli {
 namespace {
@@ -13,12 +12,11 @@ std::size_t memory_needed(const models::Model& model, kernels::DataType type, in
   const models::Decoder* decoder = model.decoder();
   if (decoder == nullptr) return engine::device_bytes_needed(model, type, batch);
   const int pages = batch * models::pages_for(decoder->typical_request_tokens());
-  return engine::decoder_bytes_needed(model, type, 1, {batch, run::step_rows(true), pages});
+  return engine::decoder_bytes_needed(model, type, 1, {batch, preflight::step_rows(true), pages});
 }
 
 std::string default_bounds(const models::Model& model) {
-  const auto bounds =
-      model.decoder() != nullptr ? *model.decoder()->bounds(false) : load::Bounds{model.latency_bound_ms()};
+  const load::Bounds bounds = *server_bounds(model, records::Bounds::server);
   return bounds.latency_ms ? fmt::format("{:g}", *bounds.latency_ms)
                            : fmt::format("{:g}, {:g}", *bounds.ttft_ms, *bounds.tpot_ms);
 }
@@ -26,7 +24,7 @@ std::string default_bounds(const models::Model& model) {
 std::string model_row(const models::BuiltinModel& builtin) {
   const auto model = models::open_model({.model = builtin.name});
   const auto memory = [&](kernels::DataType type, int batch) {
-    return records::format_bytes(static_cast<double>(memory_needed(*model, type, batch)));
+    return records::format_bytes(memory_needed(*model, type, batch));
   };
   return fmt::format("{:<12}{:>10.1f} M{:>12}{:>11}{:>11}{:>11}   {}\n", builtin.name,
                      static_cast<double>(model->parameters()) * 1e-6, default_bounds(*model),

@@ -12,8 +12,7 @@ namespace hpinfer::engine {
 
 using kernels::aligned;
 
-/// The request, the checksums, the answer and the choices have no place here: each batch in flight has its
-/// own.
+/// Request, checksums, answer and choices are not here: each batch in flight has its own.
 struct BufferPlan {
   std::vector<std::size_t> offsets;  ///< by tensor; multiples of 256
   /// Those of a tensor's wide copy, or of the tensor itself where it has none.

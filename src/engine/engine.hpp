@@ -63,13 +63,13 @@ std::size_t device_bytes_needed(const models::Model& model, const models::Precis
                                 int max_batch);
 
 /// The fp32 outputs of the reference backend, which holds one op's weights at a time. A language model's
-/// samples are probes, and its outputs the checked logits of each of their forced steps, end to end.
+/// samples are check samples, and its outputs the checked logits of each of their forced steps, end to end.
 /// With `fp8_weights`, the weights that fp8 would round are rounded so.
 std::vector<std::vector<float>> host_outputs(const models::Model& model,
                                              std::span<const std::vector<std::byte>> samples, int threads,
                                              const Heartbeat& heartbeat, bool fp8_weights = false);
 
-/// `Precision::ranges`, from an fp32 pass of the reference backend over the probes and a few samples.
+/// `Precision::ranges`, from an fp32 pass of the reference backend over the check samples and a few samples.
 std::vector<float> calibrate(const models::Model& model, int threads, const Heartbeat& heartbeat);
 
 }  // namespace hpinfer::engine

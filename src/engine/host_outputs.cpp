@@ -88,12 +88,12 @@ Outputs batch_outputs(const models::Model& model, Samples samples, const Host& h
                [&](const auto& sample) { return model.output_floats(sample.size()); });
 }
 
-/// Probes, each as one text of its prompt and all of its forced tokens but the last.
+/// Check samples, each as one text of its prompt and all of its forced tokens but the last.
 struct ForcedTexts {
-  explicit ForcedTexts(Samples probes) {
-    for (const auto& probe : probes) {
-      const models::TextRequest request(probe);
-      if (request.forced.empty()) throw std::invalid_argument("only a probe has logits to check");
+  explicit ForcedTexts(Samples check_samples) {
+    for (const auto& check_sample : check_samples) {
+      const models::TextRequest request(check_sample);
+      if (request.forced.empty()) throw std::invalid_argument("only a check sample has logits to check");
       tokens.insert(tokens.end(), request.prompt.begin(), request.prompt.end());
       for (const std::int32_t token : request.forced) {
         checked_ends.push_back(static_cast<int>(tokens.size()));
@@ -134,8 +134,8 @@ Graph checking_graph(const models::Decoder& decoder, const ForcedTexts& texts, i
   return graph;
 }
 
-Outputs forced_logits(const models::Decoder& decoder, Samples probes, const Host& host) {
-  const ForcedTexts texts(probes);
+Outputs forced_logits(const models::Decoder& decoder, Samples check_samples, const Host& host) {
+  const ForcedTexts texts(check_samples);
   const Shape& shape = texts.shape;
   const int pages = models::pages_for(shape.longest);
   const Graph graph = checking_graph(decoder, texts, pages);
@@ -168,8 +168,8 @@ Outputs forced_logits(const models::Decoder& decoder, Samples probes, const Host
       operands.starts = checked_ends.as<std::int32_t>();
     return operands;
   });
-  return split(logits.as<float>(), probes, [&](const auto& probe) {
-    return models::TextRequest(probe).forced.size() * graph.answer_floats_per_row();
+  return split(logits.as<float>(), check_samples, [&](const auto& check_sample) {
+    return models::TextRequest(check_sample).forced.size() * graph.answer_floats_per_row();
   });
 }
 
@@ -189,7 +189,7 @@ Outputs host_outputs(const models::Model& model, Samples samples, int threads, c
 }
 
 std::vector<float> calibrate(const models::Model& model, int threads, const Heartbeat& heartbeat) {
-  std::vector<std::vector<std::byte>> samples = model.probes();
+  std::vector<std::vector<std::byte>> samples = model.check_samples();
   // A language model's prompts would take the host minutes.
   for (int index = 0; index < calibration_samples && model.decoder() == nullptr; ++index)
     samples.push_back(model.sample(index));

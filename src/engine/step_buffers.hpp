@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "engine/decoder_engine.hpp"
+#include "engine/step.hpp"
 #include "engine/workspace.hpp"
 
 namespace hpinfer::engine {

@@ -73,8 +73,7 @@ class Arena {
   kernels::Buffer memory_;
 };
 
-/// The samples, rows and longest sample of a batch. Throws if it is empty, or a sample is not one of
-/// `graph`'s.
+/// The samples, rows and longest sample of a batch. Throws if it is empty, or does not fit `graph`.
 kernels::Shape shape_of(const Batch& batch, const models::Graph& graph);
 
 /// Times a stage of a batch. `begin` follows the stream's earlier work, so waiting is left out.

@@ -58,16 +58,16 @@ double Histogram::percentile_ms(double share) const {
   return sorted_ms(static_cast<std::int64_t>(static_cast<double>(count()) * share));
 }
 
-std::optional<records::LatencySummary> Histogram::summary() const {
+std::optional<LatencySummary> Histogram::summary() const {
   if (count() == 0) return std::nullopt;
-  return records::LatencySummary{.mean_ms = moments_.sum_ns / static_cast<double>(count()) * ms_per_ns,
-                                 .min_ms = moments_.min_ns * ms_per_ns,
-                                 .p50_ms = percentile_ms(0.5),
-                                 .p90_ms = percentile_ms(0.9),
-                                 .p95_ms = percentile_ms(0.95),
-                                 .p99_ms = percentile_ms(0.99),
-                                 .p999_ms = percentile_ms(0.999),
-                                 .max_ms = moments_.max_ns * ms_per_ns};
+  return LatencySummary{.mean_ms = moments_.sum_ns / static_cast<double>(count()) * ms_per_ns,
+                        .min_ms = moments_.min_ns * ms_per_ns,
+                        .p50_ms = percentile_ms(0.5),
+                        .p90_ms = percentile_ms(0.9),
+                        .p95_ms = percentile_ms(0.95),
+                        .p99_ms = percentile_ms(0.99),
+                        .p999_ms = percentile_ms(0.999),
+                        .max_ms = moments_.max_ns * ms_per_ns};
 }
 
 std::vector<records::HistogramBin> Histogram::bins(int rank, int merged) const {

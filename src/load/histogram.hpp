@@ -37,7 +37,7 @@ class Histogram {
   [[nodiscard]] double sorted_ms(std::int64_t place) const;
   /// `sorted_ms` at floor(count * share), without interpolation.
   [[nodiscard]] double percentile_ms(double share) const;
-  [[nodiscard]] std::optional<records::LatencySummary> summary() const;
+  [[nodiscard]] std::optional<LatencySummary> summary() const;
   /// The bins that are not empty, with `merged` neighbours joined into one.
   [[nodiscard]] std::vector<records::HistogramBin> bins(int rank, int merged) const;
 

@@ -10,10 +10,10 @@
 namespace hpinfer::load {
 namespace {
 
-/// Of the capacity. A short probe may pass at any rate, where a server has room to absorb all of it.
-constexpr double highest_probe_share = 1.3;
+/// Of the capacity. A short trial may pass at any rate, where a server has room to absorb all of it.
+constexpr double highest_trial_share = 1.3;
 /// How far short runs mislead about long ones, however many there are.
-constexpr double probe_bias = 0.03;
+constexpr double short_trial_bias = 0.03;
 /// The search ends with a valid run this close to its estimate, or as close as chance lets it tell.
 constexpr double resolution = 0.015;
 
@@ -30,13 +30,13 @@ class Search {
       : setup_(setup), run_(run), estimate_(setup.capacity_per_s, first_rate_per_s(), 0.2) {}
 
   records::RateBracket find() {
-    probe();
-    if (highest_probe_passed_ == 0) {
+    run_short_trials();
+    if (highest_short_trial_passed_ == 0) {
       attempt(RateTrial::Kind::futile, std::ranges::min(failed_rates_) / 2);
     } else if (is_too_slow_at_any_rate()) {
-      attempt(RateTrial::Kind::futile, highest_probe_passed_);
+      attempt(RateTrial::Kind::futile, highest_short_trial_passed_);
     } else if (estimate_.median_per_s() < lowest_useful_rate_per_s()) {
-      attempt(RateTrial::Kind::futile, std::min(highest_probe_passed_, estimate_.median_per_s()));
+      attempt(RateTrial::Kind::futile, std::min(highest_short_trial_passed_, estimate_.median_per_s()));
     } else {
       confirm();
     }
@@ -44,7 +44,7 @@ class Search {
   }
 
  private:
-  [[nodiscard]] double first_rate_per_s() const { return first_probe_share * setup_.capacity_per_s; }
+  [[nodiscard]] double first_rate_per_s() const { return first_trial_share * setup_.capacity_per_s; }
 
   /// Below it, a full run has too few requests for early stopping even with none late.
   [[nodiscard]] double lowest_useful_rate_per_s() const {
@@ -69,42 +69,44 @@ class Search {
     const RateEvidence evidence = run_({kind, rate_per_s});
     estimate_.add(evidence);
     if (!evidence.passed && kind != RateTrial::Kind::futile) failed_rates_.push_back(rate_per_s);
-    if (evidence.passed && kind != RateTrial::Kind::probe) valid_per_s_ = rate_per_s;
+    if (evidence.passed && kind != RateTrial::Kind::short_trial) valid_per_s_ = rate_per_s;
     return evidence;
   }
 
-  void probe() {
-    const double highest_per_s = highest_probe_share * setup_.capacity_per_s;
+  void run_short_trials() {
+    const double highest_per_s = highest_trial_share * setup_.capacity_per_s;
     double rate_per_s = first_rate_per_s();
     double spent_s = 0;
-    for (int probes = 1; probes <= most_probes; ++probes) {
-      const RateEvidence evidence = attempt(RateTrial::Kind::probe, rate_per_s);
-      spent_s += probe_duration_s(setup_.duration_s, rate_per_s);
+    for (int trials = 1; trials <= most_short_trials; ++trials) {
+      const RateEvidence evidence = attempt(RateTrial::Kind::short_trial, rate_per_s);
+      spent_s += short_trial_duration_s(setup_.duration_s, rate_per_s);
       // A handful of requests seems to build a backlog by chance, so there it is enough to be on time.
       if (is_too_slow_at_any_rate() && evidence.headroom >= 1) {
-        highest_probe_passed_ = rate_per_s;
+        highest_short_trial_passed_ = rate_per_s;
         return;
       }
-      if (evidence.passed) highest_probe_passed_ = std::max(highest_probe_passed_, rate_per_s);
-      if (highest_probe_passed_ == 0) {
+      if (evidence.passed) highest_short_trial_passed_ = std::max(highest_short_trial_passed_, rate_per_s);
+      if (highest_short_trial_passed_ == 0) {
         if (evidence.all_late) return;
-        // Ever longer strides, so that the probes reach a limit far below the capacity.
-        rate_per_s = std::min(estimate_.median_per_s(), rate_per_s * std::pow(0.85, probes - 1));
+        // Ever longer strides, so that the trials reach a limit far below the capacity.
+        rate_per_s = std::min(estimate_.median_per_s(), rate_per_s * std::pow(0.85, trials - 1));
         continue;
       }
       const bool bracketed = !failed_rates_.empty();
-      const bool known_well = estimate_.spread() < probe_bias / 4 || spent_s >= setup_.duration_s;
+      const bool known_well = estimate_.spread() < short_trial_bias / 4 || spent_s >= setup_.duration_s;
       const bool too_slow = estimate_.quantile_per_s(0.9) < lowest_useful_rate_per_s();
-      // By now a full run, which tells more, costs less than the probes have.
+      // By now a full run, which tells more, costs less than the trials have.
       const bool too_long = spent_s >= 2 * setup_.duration_s;
-      if ((bracketed && known_well) || too_slow || too_long || highest_probe_passed_ == highest_per_s) return;
+      if ((bracketed && known_well) || too_slow || too_long || highest_short_trial_passed_ == highest_per_s)
+        return;
       rate_per_s = std::min(estimate_.median_per_s(), highest_per_s);
     }
   }
 
   void confirm() {
-    estimate_ = {setup_.capacity_per_s, estimate_.median_per_s(), std::hypot(estimate_.spread(), probe_bias)};
-    double rate_per_s = highest_probe_share * setup_.capacity_per_s;
+    estimate_ = {setup_.capacity_per_s, estimate_.median_per_s(),
+                 std::hypot(estimate_.spread(), short_trial_bias)};
+    double rate_per_s = highest_trial_share * setup_.capacity_per_s;
     for (const Retreat& retreat : retreats) {
       rate_per_s = valid_per_s_ ? std::max(estimate_.quantile_per_s(retreats[0].chance_to_fail),
                                            *valid_per_s_ * (1 + resolution / 2))
@@ -129,7 +131,7 @@ class Search {
   SearchSetup setup_;
   const std::function<RateEvidence(const RateTrial&)>& run_;
   LimitEstimate estimate_;
-  double highest_probe_passed_ = 0;
+  double highest_short_trial_passed_ = 0;
   std::optional<double> valid_per_s_;  ///< the highest of a full run
   std::vector<double> failed_rates_;
 };
@@ -141,7 +143,7 @@ records::RateBracket search_rate(const SearchSetup& setup,
   return Search(setup, run).find();
 }
 
-double probe_duration_s(double duration_s, double rate_per_s) {
+double short_trial_duration_s(double duration_s, double rate_per_s) {
   constexpr double telling_requests = 300;
   const double usual_s = std::clamp(duration_s / 10, 1.0, 15.0);
   return std::min(duration_s, std::clamp(telling_requests / rate_per_s, usual_s, 30.0));

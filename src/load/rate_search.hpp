@@ -1,4 +1,4 @@
-// The search for the Server rate that is valid half the time: short probes, then full runs.
+// The search for the Server rate that is valid half the time: short trials, then full runs.
 #pragma once
 
 #include <cstdint>
@@ -9,19 +9,19 @@
 
 namespace hpinfer::load {
 
-inline constexpr int most_probes = 8;
+inline constexpr int most_short_trials = 8;
 inline constexpr int most_full_runs = 4;
-/// Of the capacity, for the first probe.
-inline constexpr double first_probe_share = 0.8;
+/// Of the capacity, for the first trial.
+inline constexpr double first_trial_share = 0.8;
 
 /// One run that the search asks for.
 struct RateTrial {
   enum class Kind : std::uint8_t {
-    probe,
+    short_trial,
     full,    ///< stretched, if it needs that to be valid
     futile,  ///< a full run that cannot be valid, so that the result shows why
   };
-  Kind kind = Kind::probe;
+  Kind kind = Kind::short_trial;
   double rate_per_s = 0;
 };
 
@@ -36,8 +36,8 @@ struct SearchSetup {
 records::RateBracket search_rate(const SearchSetup& setup,
                                  const std::function<RateEvidence(const RateTrial&)>& run);
 
-/// The length of a probe for a test of `duration_s`; at most that.
-double probe_duration_s(double duration_s, double rate_per_s);
+/// The length of a trial for a test of `duration_s`; at most that.
+double short_trial_duration_s(double duration_s, double rate_per_s);
 
 /// The requests that a run at a rate of hpinfer's choosing goes on for, so that early stopping can pass.
 std::int64_t stretched_requests(double duration_s, double rate_per_s);

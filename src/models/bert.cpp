@@ -15,11 +15,10 @@ namespace {
 using kernels::Linear;
 using kernels::Weights;
 
-constexpr int probe_tokens = 64;
+constexpr int check_sample_tokens = 64;
 
-/// The deviation of seeded attention scores. Flatter ones hide broken attention; sharper ones magnify
-/// rounding.
-constexpr float score_deviation = 2;
+/// The deviation of seeded attention scores. Less hides broken attention; more magnifies rounding.
+constexpr float bert_score_deviation = 2;
 
 /// `table` with the first row of `other` added to each row.
 Weights plus_first_row(const Weights& table, const Weights& other, int width) {
@@ -38,9 +37,9 @@ int fitted(int length, const BertConfig& config) {
   return std::max(1, length * longest_sample(config) / max_tokens);
 }
 
-class Builder {
+class BertBuilder {
  public:
-  Builder(const BertConfig& config, WeightSource& source)
+  BertBuilder(const BertConfig& config, WeightSource& source)
       : config_(config),
         source_(source),
         graph_(sizeof(std::int32_t), fitted(mean_tokens, config), longest_sample(config)) {}
@@ -88,7 +87,7 @@ class Builder {
 
   Tensor attention(const std::string& name, Tensor state) {
     const int width = config_.width;
-    const float gain = std::sqrt(score_deviation);  // NOLINT(modernize-use-std-numbers)
+    const float gain = std::sqrt(bert_score_deviation);  // NOLINT(modernize-use-std-numbers)
     const Linear query = source_.linear(name + "self.query", width, width, gain);
     const Linear key = source_.linear(name + "self.key", width, width, gain);
     const Linear value = source_.linear(name + "self.value", width, width, 1);
@@ -117,17 +116,17 @@ class Builder {
 class Bert final : public GraphModel {
  public:
   Bert(const BertConfig& config, WeightSource& source)
-      : GraphModel(Builder(config, source).build(), source), config_(config), seed_(source.seed()) {}
+      : GraphModel(BertBuilder(config, source).build(), source), config_(config), seed_(source.seed()) {}
 
   [[nodiscard]] double latency_bound_ms() const override { return 130; }
   [[nodiscard]] std::vector<std::byte> sample(int index) const override {
     const int length = fitted(sequence_length(kernels::random_key(seed_, "length"), index), config_);
     return random_tokens(kernels::random_key(seed_, "text").with(index), length, config_.vocabulary);
   }
-  [[nodiscard]] std::vector<std::vector<std::byte>> probes() const override {
-    const int length = std::min(probe_tokens, config_.max_positions);
-    std::vector<std::vector<std::byte>> texts(probe_count);
-    for (int index = 0; index < probe_count; ++index)
+  [[nodiscard]] std::vector<std::vector<std::byte>> check_samples() const override {
+    const int length = std::min(check_sample_tokens, config_.max_positions);
+    std::vector<std::vector<std::byte>> texts(check_sample_count);
+    for (int index = 0; index < check_sample_count; ++index)
       texts[index] =
           random_tokens(kernels::random_key(seed_, "probe").with(index), length, config_.vocabulary);
     return texts;

@@ -1,6 +1,5 @@
 #include "models/checkpoint.hpp"
 
-#include <fmt/format.h>
 #include <fmt/ranges.h>
 
 #include <algorithm>
@@ -9,7 +8,7 @@
 #include <set>
 #include <utility>
 
-#include "kernels/host/precision.hpp"
+#include "kernels/conversion.hpp"
 #include "records/errors.hpp"
 
 namespace hpinfer::models {
@@ -32,12 +31,12 @@ fs::path find_listing(const fs::path& folder) {
   if (present(folder / single_file)) return folder / single_file;
   if (present(folder / shard_index)) return folder / shard_index;
   if (present(folder / "pytorch_model.bin") || present(folder / "pytorch_model.bin.index.json")) {
-    throw records::InputError(
+    throw InputError(
         fmt::format("{}: the weights are in pytorch_model.bin, and only safetensors can be read; to convert "
                     "them, load the model with transformers and call save_pretrained",
                     folder.string()));
   }
-  throw records::InputError(fmt::format("{}: it has no {} or {}", folder.string(), single_file, shard_index));
+  throw InputError(fmt::format("{}: it has no {} or {}", folder.string(), single_file, shard_index));
 }
 
 std::set<fs::path> list_files(const fs::path& listing) {
@@ -151,7 +150,7 @@ Checkpoint::Checkpoint(const fs::path& folder, std::string_view prefix) : listin
 }
 
 kernels::Weights Checkpoint::read(const std::string& name, const Dimensions& dimensions) const {
-  if (!has(name)) throw records::InputError(fmt::format("{}: tensor {} is missing", listing_.string(), name));
+  if (!has(name)) throw InputError(fmt::format("{}: tensor {} is missing", listing_.string(), name));
   const StoredTensor& tensor = tensors_.at(name);
   if (tensor.dimensions != dimensions) {
     tensor.file.reject(fmt::format("tensor {} has shape {}, but config.json implies {}", name,

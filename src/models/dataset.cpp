@@ -4,17 +4,14 @@
 
 #include <chrono>
 #include <limits>
-#include <map>
 
+#include "inputs/image_labels.hpp"
 #include "models/decoder.hpp"
-#include "models/image_labels.hpp"
 #include "models/input_kind.hpp"
 #include "records/errors.hpp"
 
 namespace hpinfer::models {
 namespace {
-
-using records::InputError;
 
 template <class Work>
 auto timed(std::int64_t& total_ns, const Work& work) {
@@ -26,13 +23,7 @@ auto timed(std::int64_t& total_ns, const Work& work) {
 
 }  // namespace
 
-const TextLines& text_lines_of(const std::string& path) {
-  static std::map<std::string, TextLines> files;
-  if (!files.contains(path)) files.emplace(path, read_text_lines(path));
-  return files.at(path);
-}
-
-Dataset::Dataset(const records::TestSettings& settings, const Model* model)
+Dataset::Dataset(const TestSettings& settings, const Model* model)
     : model_(model), output_tokens_(settings.output_tokens) {
   std::error_code error;
   const bool is_folder = std::filesystem::is_directory(settings.inputs, error);
@@ -47,14 +38,14 @@ Dataset::Dataset(const records::TestSettings& settings, const Model* model)
     }
   }
   if (is_folder) {
-    images_ = list_images(settings.inputs);
+    images_ = inputs::list_images(settings.inputs);
   } else {
-    lines_ = &text_lines_of(settings.inputs);
+    lines_ = &inputs::text_lines_of(settings.inputs);
     check_lines(settings);
   }
 }
 
-void Dataset::check_lines(const records::TestSettings& settings) const {
+void Dataset::check_lines(const TestSettings& settings) const {
   // An outside server may take text. A language model has checked the lines when it was opened.
   if (settings.protocol || model_->decoder() != nullptr) return;
   lines_->require_tokens(vocabulary_of(*model_),
@@ -65,7 +56,7 @@ void Dataset::read_labels(const std::string& file) {
   if (!images_) throw InputError(R"(JSON Lines carry their own labels, as "label": 3; leave this out)");
   const int classes = model_ != nullptr ? static_cast<int>(model_->output_floats(model_->max_input_bytes()))
                                         : std::numeric_limits<int>::max();
-  labels_ = read_image_labels(file, *images_, classes);
+  labels_ = inputs::read_image_labels(file, *images_, classes);
 }
 
 int Dataset::size() const {
@@ -86,16 +77,16 @@ std::optional<int> Dataset::label(int sample) const {
 }
 
 std::string Dataset::jpeg(int sample, InputTimes& times) const {
-  return timed(times.ingest_ns, [&] { return read_jpeg(images_->path / name(sample)); });
+  return timed(times.ingest_ns, [&] { return inputs::read_jpeg(images_->path / name(sample)); });
 }
 
 std::vector<std::byte> Dataset::request(int sample, InputTimes& times) const {
   if (images_) {
     const std::string file = jpeg(sample, times);
     return timed(times.preprocess_ns,
-                 [&] { return prepare_image((images_->path / name(sample)).string(), file); });
+                 [&] { return inputs::prepare_image((images_->path / name(sample)).string(), file); });
   }
-  const TextSample& line = lines_->samples[sample];
+  const inputs::TextSample& line = lines_->samples[sample];
   std::vector<std::int32_t> words;
   if (model_ != nullptr && model_->decoder() != nullptr) {
     const std::optional<int> given = output_tokens_ ? output_tokens_ : line.output_tokens;

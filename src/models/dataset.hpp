@@ -7,15 +7,12 @@
 #include <string>
 #include <vector>
 
-#include "models/image_folder.hpp"
+#include "inputs/image_folder.hpp"
+#include "inputs/text_lines.hpp"
 #include "models/model.hpp"
-#include "models/text_lines.hpp"
 #include "records/settings.hpp"
 
 namespace hpinfer::models {
-
-/// Reads a file once, however many tests use it. Throws InputError.
-const TextLines& text_lines_of(const std::string& path);
 
 /// What it took to turn files into requests.
 struct InputTimes {
@@ -27,7 +24,7 @@ class Dataset {
  public:
   /// `model` outlives it, and is null for an outside server's model that hpinfer does not know. Reads no
   /// image. Throws InputError if the inputs do not suit the model.
-  Dataset(const records::TestSettings& settings, const Model* model);
+  Dataset(const TestSettings& settings, const Model* model);
 
   /// Throws InputError.
   void read_labels(const std::string& file);
@@ -38,8 +35,8 @@ class Dataset {
   [[nodiscard]] std::string name(int sample) const;
   [[nodiscard]] std::optional<int> label(int sample) const;
   /// One of the two is null.
-  [[nodiscard]] const ImageFolder* images() const { return images_ ? &*images_ : nullptr; }
-  [[nodiscard]] const TextLines* lines() const { return lines_; }
+  [[nodiscard]] const inputs::ImageFolder* images() const { return images_ ? &*images_ : nullptr; }
+  [[nodiscard]] const inputs::TextLines* lines() const { return lines_; }
 
   // Both add to `times`, and throw an InputError that names a broken file.
   [[nodiscard]] std::string jpeg(int sample, InputTimes& times) const;
@@ -47,12 +44,12 @@ class Dataset {
   [[nodiscard]] std::vector<std::byte> request(int sample, InputTimes& times) const;
 
  private:
-  void check_lines(const records::TestSettings& settings) const;
+  void check_lines(const TestSettings& settings) const;
 
   const Model* model_;
   std::optional<int> output_tokens_;
-  std::optional<ImageFolder> images_;
-  const TextLines* lines_ = nullptr;
+  std::optional<inputs::ImageFolder> images_;
+  const inputs::TextLines* lines_ = nullptr;
   std::vector<int> labels_;  ///< of images
 };
 

@@ -16,8 +16,7 @@ namespace hpinfer::models {
 
 constexpr int pages_for(int tokens) { return (tokens + kernels::page_tokens - 1) / kernels::page_tokens; }
 
-/// A view of a request's bytes, which are int32: output_tokens, the count of forced tokens, those, the
-/// prompt.
+/// A view of a request, in int32: output_tokens, the count of forced tokens, those tokens, the prompt.
 struct TextRequest {
   static constexpr int header_words = 2;
 
@@ -26,12 +25,11 @@ struct TextRequest {
 
   std::span<const std::int32_t> prompt;
   int output_tokens = 0;  ///< exactly this many; no token ends a request
-  /// Only a probe has any. The logits of its first forced.size() output tokens are checked, and forced[i]
-  /// takes the place of output token i.
+  /// Only a check sample has any. The logits of its first forced.size() output tokens are checked, and
+  /// forced[i] takes the place of output token i.
   std::span<const std::int32_t> forced;
 };
 
-/// At p99. What is empty is not bounded.
 /// One of `count` equal parts of the heads, the inner width and (nearly equal) the vocabulary.
 struct Shard {
   int index = 0;

@@ -14,8 +14,8 @@ namespace {
 using kernels::Linear;
 using kernels::Weights;
 
-// Seeded scales; docs/models.md has the margins that they give the output check. Flatter attention scores
-// hide faults of attention; sharper ones magnify rounding, as does a stronger feed-forward.
+// Seeded scales; docs/reference/models.md has the margins that they give the output check. Flatter attention
+// scores hide faults of attention; sharper ones magnify rounding, as does a stronger feed-forward.
 constexpr float score_deviation = 1.5F;
 constexpr float attention_gain = 1.75F;
 constexpr float feed_forward_gain = 0.5F;
@@ -71,9 +71,9 @@ Linear some_outputs(Linear linear, Range outputs) {
   return linear;
 }
 
-class Builder {
+class DecoderBuilder {
  public:
-  Builder(const DecoderConfig& config, Shard shard, const DecoderRoom& room, WeightSource& source)
+  DecoderBuilder(const DecoderConfig& config, Shard shard, const DecoderRoom& room, WeightSource& source)
       : config_(config),
         gptj_(config.family == Family::gptj),
         names_(names_of(config.family)),
@@ -218,7 +218,7 @@ class Builder {
 }  // namespace
 
 Graph decoder_graph(const DecoderConfig& config, Shard shard, const DecoderRoom& room, WeightSource& source) {
-  return Builder(config, shard, room, source).build();
+  return DecoderBuilder(config, shard, room, source).build();
 }
 
 }  // namespace hpinfer::models

@@ -6,7 +6,7 @@
 namespace hpinfer::models {
 namespace {
 
-Graph delay_graph(const records::TestSettings& settings) {
+Graph delay_graph(const TestSettings& settings) {
   Graph graph(static_cast<std::size_t>(settings.payload_bytes), 1, 1);
   graph.add("hold", kernels::Hold{settings.service_time_ms / 1000});
   return graph;
@@ -14,7 +14,7 @@ Graph delay_graph(const records::TestSettings& settings) {
 
 class Delay final : public GraphModel {
  public:
-  explicit Delay(const records::TestSettings& settings)
+  explicit Delay(const TestSettings& settings)
       : GraphModel(delay_graph(settings), WeightSource(settings.seed)),
         key_(kernels::random_key(settings.seed, "payload")) {}
 
@@ -22,7 +22,7 @@ class Delay final : public GraphModel {
   [[nodiscard]] std::vector<std::byte> sample(int index) const override {
     return random_bytes(key_.with(index), max_input_bytes());
   }
-  [[nodiscard]] std::vector<std::vector<std::byte>> probes() const override { return {}; }
+  [[nodiscard]] std::vector<std::vector<std::byte>> check_samples() const override { return {}; }
 
  private:
   kernels::RandomKey key_;
@@ -30,8 +30,6 @@ class Delay final : public GraphModel {
 
 }  // namespace
 
-std::unique_ptr<Model> make_delay(const records::TestSettings& settings) {
-  return std::make_unique<Delay>(settings);
-}
+std::unique_ptr<Model> make_delay(const TestSettings& settings) { return std::make_unique<Delay>(settings); }
 
 }  // namespace hpinfer::models

@@ -1,9 +1,8 @@
 #include "models/graph.hpp"
 
 #include <cstdint>
-#include <variant>
 
-#include "kernels/op_sizes.hpp"
+#include "kernels/op_costs.hpp"
 
 namespace hpinfer::models {
 namespace {
@@ -32,12 +31,12 @@ Tensor Graph::answer() const {
 }
 
 std::size_t Graph::answer_floats_per_row() const {
-  return answer() == no_tensor ? 0 : static_cast<std::size_t>(outputs_per_row((*this)[answer()].op));
+  return answer() == no_tensor ? 0 : static_cast<std::size_t>(op_cost((*this)[answer()].op).outputs);
 }
 
 std::size_t output_elements(const Op& op, const Shape& shape) {
   const int rows = std::holds_alternative<LastRows>(op) ? shape.samples : shape.rows;
-  return static_cast<std::size_t>(rows * outputs_per_row(op));
+  return static_cast<std::size_t>(rows * op_cost(op).outputs);
 }
 
 std::size_t output_bytes(const Op& op, const Shape& shape, DataType type) {
@@ -46,24 +45,14 @@ std::size_t output_bytes(const Op& op, const Shape& shape, DataType type) {
   return output_elements(op, shape) * size_of(is_head(op) ? DataType::fp32 : type);
 }
 
-std::size_t weight_count(const Op& op) {
-  return std::visit<std::size_t>(
-      Overloaded{[](const Conv& conv) { return conv.weight.count + conv.bias.count; },
-                 [](const ImageConv& stem) { return weight_count(stem.conv); },
-                 [](const Linear& linear) { return linear.weight.count + linear.bias.count; },
-                 [](const LayerNorm& norm) { return norm.gain.count + norm.bias.count; },
-                 [](const RmsNorm& norm) { return norm.gain.count; },
-                 [](const TokenEmbed& embed) { return embed.words.count; },
-                 [](const Embed& embed) {
-                   return embed.words.count + embed.positions.count + weight_count(embed.norm);
-                 },
-                 [](const auto&) { return 0; }},
-      op);
-}
+std::size_t weight_count(const Op& op) { return op_cost(op).weights; }
 
 double flops(const Graph& graph, int rows) {
   std::int64_t per_row = 0;
-  for (const Node& node : graph.nodes) per_row += multiply_adds_per_row(node.op, rows);
+  for (const Node& node : graph.nodes) {
+    const OpCost cost = op_cost(node.op);
+    per_row += cost.multiply_adds + rows * cost.multiply_adds_per_key;
+  }
   return 2.0 * static_cast<double>(per_row) * rows;
 }
 

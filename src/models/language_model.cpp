@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
 #include <map>
 #include <mutex>
 #include <stdexcept>
@@ -34,8 +33,8 @@ struct WeightCounts {
 // NOLINTNEXTLINE(misc-multiple-inheritance): both are interfaces
 class LanguageModel final : public Model, public Decoder {
  public:
-  LanguageModel(const DecoderConfig& config, const TextWorkload& workload,
-                const records::TestSettings& settings, std::optional<Checkpoint> checkpoint)
+  LanguageModel(const DecoderConfig& config, const TextWorkload& workload, const TestSettings& settings,
+                std::optional<Checkpoint> checkpoint)
       : config_(config),
         workload_(workload),
         requests_(workload, settings, config.vocabulary, config.context, checkpoint.has_value()),
@@ -58,9 +57,9 @@ class LanguageModel final : public Model, public Decoder {
     return request_flops(prompt, typical_output_tokens());
   }
   [[nodiscard]] std::vector<std::byte> sample(int index) const override { return requests_.sample(index); }
-  [[nodiscard]] std::vector<std::vector<std::byte>> probes() const override {
-    std::vector<std::vector<std::byte>> texts(probe_count);
-    for (int index = 0; index < probe_count; ++index) texts[index] = requests_.probe(index);
+  [[nodiscard]] std::vector<std::vector<std::byte>> check_samples() const override {
+    std::vector<std::vector<std::byte>> texts(check_sample_count);
+    for (int index = 0; index < check_sample_count; ++index) texts[index] = requests_.check_sample(index);
     return texts;
   }
   [[nodiscard]] Graph graph() const override { return shard_graph({}, pages_per_sample()); }
@@ -137,7 +136,7 @@ class LanguageModel final : public Model, public Decoder {
 }  // namespace
 
 std::unique_ptr<Model> make_language_model(const DecoderConfig& config, const TextWorkload& workload,
-                                           const records::TestSettings& settings,
+                                           const TestSettings& settings,
                                            std::optional<Checkpoint> checkpoint) {
   return std::make_unique<LanguageModel>(config, workload, settings, std::move(checkpoint));
 }

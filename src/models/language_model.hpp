@@ -43,7 +43,7 @@ inline constexpr DecoderConfig llama_tiny{.layers = 4,
 /// `settings` gives the seed and any fixed lengths. Throws InputError if those do not fit the context, or if
 /// a checkpoint does not match `config`.
 std::unique_ptr<Model> make_language_model(const DecoderConfig& config, const TextWorkload& workload,
-                                           const records::TestSettings& settings,
+                                           const TestSettings& settings,
                                            std::optional<Checkpoint> checkpoint = std::nullopt);
 
 }  // namespace hpinfer::models

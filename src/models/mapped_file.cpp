@@ -29,7 +29,7 @@ MappedFile::MappedFile(std::filesystem::path path) : path_(std::move(path)) {
 }
 
 void MappedFile::reject(std::string_view cause) const {
-  throw records::InputError(fmt::format("{}: {}", path_.string(), cause));
+  throw InputError(fmt::format("{}: {}", path_.string(), cause));
 }
 
 }  // namespace hpinfer::models

@@ -1,17 +1,15 @@
 // From a model's name to the model: a built-in one, a folder, or an entry of the Hugging Face cache.
 #include "models/model.hpp"
 
-#include <fmt/format.h>
 #include <fmt/ranges.h>
 
 #include <algorithm>
 #include <array>
-#include <cctype>
-#include <cstdlib>
 #include <filesystem>
-#include <fstream>
 #include <utility>
 
+#include "inputs/environment.hpp"
+#include "inputs/input_file.hpp"
 #include "models/bert.hpp"
 #include "models/delay.hpp"
 #include "models/language_model.hpp"
@@ -24,8 +22,6 @@ namespace hpinfer::models {
 namespace {
 
 namespace fs = std::filesystem;
-using records::InputError;
-using records::TestSettings;
 
 struct Builtin {
   const char* name;
@@ -66,27 +62,20 @@ constexpr std::array builtins{
     Builtin{"delay", "calibration: holds each batch for a fixed time", make_delay},
 };
 
-std::string environment(const char* variable) {
-  const char* value = std::getenv(variable);
-  return value == nullptr ? "" : value;
-}
-
 /// Where the huggingface_hub library keeps models.
 fs::path hub_cache() {
-  for (const auto& [variable, below] : {std::pair{"HF_HUB_CACHE", ""}, std::pair{"HF_HOME", "/hub"},
-                                        std::pair{"XDG_CACHE_HOME", "/huggingface/hub"}}) {
-    if (const std::string value = environment(variable); !value.empty()) return value + below;
+  for (const auto& [name, below] : {std::pair{"HF_HUB_CACHE", ""}, std::pair{"HF_HOME", "/hub"},
+                                    std::pair{"XDG_CACHE_HOME", "/huggingface/hub"}}) {
+    if (const std::string value = inputs::variable(name).value_or(""); !value.empty()) return value + below;
   }
-  return environment("HOME") + "/.cache/huggingface/hub";
+  return inputs::variable("HOME").value_or("") + "/.cache/huggingface/hub";
 }
 
 /// The snapshot of the main branch. Other programs leave ones that lack the weights, which do not count.
 std::optional<fs::path> cached_snapshot(std::string id) {
   if (const auto slash = id.find('/'); slash != std::string::npos) id.replace(slash, 1, "--");
   const fs::path entry = hub_cache() / ("models--" + id);
-  std::string commit;
-  if (!(std::ifstream(entry / "refs" / "main") >> commit)) return std::nullopt;
-  const fs::path snapshot = entry / "snapshots" / commit;
+  const fs::path snapshot = entry / "snapshots" / inputs::first_line(entry / "refs" / "main");
   std::error_code ignored;
   const bool pickled = fs::exists(snapshot / "pytorch_model.bin", ignored);
   const bool whole = fs::exists(snapshot / "config.json", ignored) && (has_safetensors(snapshot) || pickled);
@@ -131,10 +120,15 @@ std::vector<BuiltinModel> builtin_models() {
   return models;
 }
 
+std::optional<load::Bounds> server_bounds(const Model& model, records::Bounds kind) {
+  if (const Decoder* decoder = model.decoder()) return decoder->bounds(kind == records::Bounds::interactive);
+  return kind == records::Bounds::server ? std::optional(load::Bounds{model.latency_bound_ms()})
+                                         : std::nullopt;
+}
+
 std::unique_ptr<Model> open_model(const TestSettings& settings) {
-  const auto lower = [](unsigned char letter) { return std::tolower(letter); };
   const auto spells = [&](std::string_view name) {
-    return !name.empty() && std::ranges::equal(settings.model, name, {}, lower);
+    return !name.empty() && records::folded(settings.model) == name;
   };
   std::error_code ignored;
   const bool is_folder = fs::is_directory(settings.model, ignored);

@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "records/settings.hpp"
+#include "load/scenario.hpp"
 
 namespace hpinfer::models {
 
@@ -26,18 +26,21 @@ class Model {
   /// those allow a request with the typical output.
   [[nodiscard]] virtual double latency_bound_ms() const = 0;
   [[nodiscard]] virtual std::size_t max_input_bytes() const = 0;
-  /// 0 for `delay`, whose whole answer is the checksum. For a language model, a probe's checked logits.
+  /// 0 for `delay`, whose answer is only the checksum. For a language model, the checked logits.
   [[nodiscard]] virtual std::size_t output_floats(std::size_t input_bytes) const = 0;
   /// By formula: 2 per multiply-add, and no padding. For a language model, with the typical output.
   [[nodiscard]] virtual double flops(std::size_t input_bytes) const = 0;
   /// Seeded, and the same on every rank.
   [[nodiscard]] virtual std::vector<std::byte> sample(int index) const = 0;
-  /// The samples whose answers are held against the host's. All have one size. None for `delay`.
-  [[nodiscard]] virtual std::vector<std::vector<std::byte>> probes() const = 0;
+  /// The samples whose answers are compared with the host's. All have one size. None for `delay`.
+  [[nodiscard]] virtual std::vector<std::vector<std::byte>> check_samples() const = 0;
   [[nodiscard]] virtual Graph graph() const = 0;
   /// Null unless it is a language model.
   [[nodiscard]] virtual const Decoder* decoder() const { return nullptr; }
 };
+
+/// The model's own for the Server scenario; empty if it has none of that kind.
+std::optional<load::Bounds> server_bounds(const Model& model, records::Bounds kind);
 
 struct BuiltinModel {
   std::string name;
@@ -46,6 +49,6 @@ struct BuiltinModel {
 std::vector<BuiltinModel> builtin_models();
 
 /// `settings.model` is a built-in name, a Hugging Face folder or a cached model ID. Throws InputError.
-std::unique_ptr<Model> open_model(const records::TestSettings& settings);
+std::unique_ptr<Model> open_model(const TestSettings& settings);
 
 }  // namespace hpinfer::models

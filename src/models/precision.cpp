@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <optional>
 
-#include "kernels/op_sizes.hpp"
+#include "kernels/op_costs.hpp"
 #include "models/graph.hpp"
 
 namespace hpinfer::models {

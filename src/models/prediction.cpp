@@ -1,6 +1,5 @@
 #include "models/prediction.hpp"
 
-#include <fmt/format.h>
 #include <fmt/ranges.h>
 
 #include <algorithm>

@@ -1,6 +1,5 @@
 #include "models/pretrained.hpp"
 
-#include <fmt/format.h>
 #include <fmt/ranges.h>
 
 #include <algorithm>
@@ -194,8 +193,7 @@ DecoderConfig gptj_config(const Config& config) {
 
 }  // namespace
 
-std::unique_ptr<Model> open_pretrained(const std::filesystem::path& folder,
-                                       const records::TestSettings& settings) {
+std::unique_ptr<Model> open_pretrained(const std::filesystem::path& folder, const TestSettings& settings) {
   const Config config(folder);
   if (!config.has("model_type"))
     config.reject(R"(model_type is missing; it must be "resnet", "bert", "llama" or "gptj")");

@@ -15,8 +15,7 @@ using kernels::Activation;
 using kernels::Conv;
 using kernels::Weights;
 
-/// The seeded gain of a block's last norm. More makes activations soar with depth; less hides a skipped
-/// block.
+/// The seeded gain of a block's last norm. More makes activations soar; less hides a skipped block.
 constexpr float branch_gain = 0.5F;
 
 /// One channel of a batch norm: y = scale * x + shift.
@@ -69,9 +68,9 @@ struct FeatureMap {
   int channels;
 };
 
-class Builder {
+class ResNetBuilder {
  public:
-  explicit Builder(WeightSource& source) : source_(source) {}
+  explicit ResNetBuilder(WeightSource& source) : source_(source) {}
 
   Graph build(const ResNetConfig& config) && {
     FeatureMap map = stem(config.stem_channels);
@@ -144,16 +143,16 @@ class Builder {
 class ResNet final : public GraphModel {
  public:
   ResNet(const ResNetConfig& config, WeightSource& source)
-      : GraphModel(Builder(source).build(config), source), seed_(source.seed()) {}
+      : GraphModel(ResNetBuilder(source).build(config), source), seed_(source.seed()) {}
 
   [[nodiscard]] double latency_bound_ms() const override { return 15; }
   [[nodiscard]] std::vector<std::byte> sample(int index) const override {
     return sample_image(kernels::random_key(seed_, "image").with(index));
   }
-  [[nodiscard]] std::vector<std::vector<std::byte>> probes() const override {
-    std::vector<std::vector<std::byte>> images(probe_count);
-    for (int index = 0; index < probe_count; ++index)
-      images[index] = probe_image(kernels::random_key(seed_, "probe"), index);
+  [[nodiscard]] std::vector<std::vector<std::byte>> check_samples() const override {
+    std::vector<std::vector<std::byte>> images(check_sample_count);
+    for (int index = 0; index < check_sample_count; ++index)
+      images[index] = check_image(kernels::random_key(seed_, "probe"), index);
     return images;
   }
 

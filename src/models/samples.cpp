@@ -1,8 +1,6 @@
 #include "models/samples.hpp"
 
 #include <algorithm>
-#include <array>
-#include <cstdint>
 #include <cstring>
 
 namespace hpinfer::models {
@@ -85,11 +83,11 @@ std::vector<std::byte> sample_image(RandomKey key) {
   return noise_image(key, gains);
 }
 
-std::vector<std::byte> probe_image(RandomKey key, int probe) {
+std::vector<std::byte> check_image(RandomKey key, int check_sample) {
   // None is without pixel noise: over a flat area, rounding errors are alike and do not average out.
-  constexpr std::array<Gains, probe_count> gains{
+  constexpr std::array<Gains, check_sample_count> gains{
       {{0, 250, 0, 0, 40}, {0, 0, 250, 0, 30}, {0, 0, 0, 400, 30}, {0, 0, 0, 0, 128}}};
-  return noise_image(key.with(probe), gains.at(probe));
+  return noise_image(key.with(check_sample), gains.at(check_sample));
 }
 
 int seeded_length(const Deciles& deciles, RandomKey key, int index, std::uint32_t step) {

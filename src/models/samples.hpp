@@ -6,22 +6,24 @@
 #include <cstdint>
 #include <vector>
 
+#include "inputs/image_crop.hpp"
 #include "kernels/random.hpp"
 
 namespace hpinfer::models {
 
-inline constexpr int probe_count = 4;
-inline constexpr int probe_interval = 17;  ///< in a `SamplePool`
-inline constexpr int image_size = 224;
-inline constexpr std::size_t image_bytes = std::size_t{image_size} * image_size * 3;
-inline constexpr int mean_tokens = 170;  ///< over a `SamplePool`, its short probes included
+inline constexpr int check_sample_count = 4;
+inline constexpr int check_interval = 17;  ///< in a `SamplePool`
+using inputs::image_bytes;
+using inputs::image_size;
+
+inline constexpr int mean_tokens = 170;  ///< over a `SamplePool`, its short check samples included
 inline constexpr int max_tokens = 384;
 
 /// 8-bit RGB noise at several scales. A network gives nearly one answer to all images of white noise.
 std::vector<std::byte> sample_image(kernels::RandomKey key);
 
-/// Such noise with another scale to the fore in each probe, which sets the probes' answers far apart.
-std::vector<std::byte> probe_image(kernels::RandomKey key, int probe);
+/// Such noise, with another scale strongest in each check sample, so that their answers differ widely.
+std::vector<std::byte> check_image(kernels::RandomKey key, int check_sample);
 
 /// A distribution of lengths, from the least to the greatest; even between each two.
 using Deciles = std::array<int, 11>;

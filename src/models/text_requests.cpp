@@ -8,7 +8,7 @@
 #include <numeric>
 #include <stdexcept>
 
-#include "models/dataset.hpp"
+#include "inputs/text_lines.hpp"
 #include "records/errors.hpp"
 
 namespace hpinfer::models {
@@ -17,7 +17,7 @@ namespace {
 using kernels::random_key;
 
 /// The last checked token is then the first of a new page.
-constexpr int probe_tokens = 4 * kernels::page_tokens + 2 - TextRequests::checked_tokens;
+constexpr int check_prompt_tokens = 4 * kernels::page_tokens + 2 - TextRequests::checked_tokens;
 constexpr int phrase_tokens = 11;
 constexpr int least_output = 2;  ///< with fewer there is no time per token
 
@@ -55,17 +55,16 @@ TextRequest::TextRequest(std::span<const std::byte> bytes) {
   prompt = words.subspan(header_words + forced.size());
 }
 
-TextRequests::TextRequests(const TextWorkload& workload, const records::TestSettings& settings,
-                           int vocabulary, int context, bool trained)
+TextRequests::TextRequests(const TextWorkload& workload, const TestSettings& settings, int vocabulary,
+                           int context, bool trained)
     : seed_(settings.seed), vocabulary_(vocabulary), trained_(trained) {
   const std::optional<int> input = settings.input_tokens;
   const std::optional<int> output = settings.output_tokens;
   if (input.value_or(1) < 1 || output.value_or(1) < 1)
-    throw records::InputError("input_tokens and output_tokens must be 1 or more");
+    throw InputError("input_tokens and output_tokens must be 1 or more");
   if (input.value_or(1) > context - output.value_or(least_output)) {
-    throw records::InputError(fmt::format("{} has a context of {} tokens, too few for {} in and {} out",
-                                          settings.model, context, input.value_or(1),
-                                          output.value_or(least_output)));
+    throw InputError(fmt::format("{} has a context of {} tokens, too few for {} in and {} out",
+                                 settings.model, context, input.value_or(1), output.value_or(least_output)));
   }
   const int fair_output =
       context * workload.output.back() / (workload.prompt.back() + workload.output.back());
@@ -75,12 +74,11 @@ TextRequests::TextRequests(const TextWorkload& workload, const records::TestSett
   if (!settings.inputs.empty() && !settings.protocol) take_lengths_of(settings, workload.output, context);
 }
 
-void TextRequests::take_lengths_of(const records::TestSettings& settings, const Deciles& own_output,
-                                   int context) {
-  const TextLines& lines = text_lines_of(settings.inputs);
+void TextRequests::take_lengths_of(const TestSettings& settings, const Deciles& own_output, int context) {
+  const inputs::TextLines& lines = inputs::text_lines_of(settings.inputs);
   std::vector<int> prompts;
   std::vector<int> outputs;
-  for (const TextSample& line : lines.samples) {
+  for (const inputs::TextSample& line : lines.samples) {
     prompts.push_back(static_cast<int>(line.tokens.size()));
     if (const auto given = settings.output_tokens ? settings.output_tokens : line.output_tokens)
       outputs.push_back(*given);
@@ -92,8 +90,8 @@ void TextRequests::take_lengths_of(const records::TestSettings& settings, const 
         seeded_length(seeded, random_key(seed_, "output length"), static_cast<int>(line), silver_step));
   output_ = deciles_of(outputs);
   if (output_.back() >= context) {
-    throw records::InputError(fmt::format("{} has a context of {} tokens, too few for {} out", settings.model,
-                                          context, output_.back()));
+    throw InputError(fmt::format("{} has a context of {} tokens, too few for {} out", settings.model, context,
+                                 output_.back()));
   }
   lines.require_tokens(vocabulary_, context - output_.back());
 }
@@ -112,13 +110,13 @@ std::vector<std::byte> TextRequests::sample(int index) const {
                  seeded_length(output_, random_key(seed_, "output length"), index, silver_step), 0);
 }
 
-std::vector<std::byte> TextRequests::probe(int index) const {
+std::vector<std::byte> TextRequests::check_sample(int index) const {
   const int forced = forced_tokens();
   std::vector<std::byte> bytes =
-      request(random_key(seed_, "probe").with(index), probe_prompt(), typical_output(), forced);
+      request(random_key(seed_, "probe").with(index), check_sample_prompt(), typical_output(), forced);
   if (!trained_) return bytes;
   // A trained model gives much the same logits after any noise, and the check's rounding is measured against
-  // their spread. A phrase that repeats makes it sure of the next token, and so sets the probes apart.
+  // their spread. A phrase that repeats makes it sure of the next token, and so sets the check samples apart.
   constexpr std::ptrdiff_t word = sizeof(std::int32_t);
   const auto text = std::span(bytes).subspan(TextRequest::header_words * word);
   for (std::size_t byte = phrase_tokens * word; byte < text.size(); ++byte)
@@ -129,15 +127,16 @@ std::vector<std::byte> TextRequests::probe(int index) const {
 
 std::size_t TextRequests::max_bytes() const {
   return sizeof(std::int32_t) *
-         (TextRequest::header_words + std::max(longest_prompt(), probe_prompt() + forced_tokens()));
+         (TextRequest::header_words + std::max(longest_prompt(), check_sample_prompt() + forced_tokens()));
 }
 
 int TextRequests::typical_prompt() const {
-  return static_cast<int>(std::lround(std::lerp(mean_of(prompt_), probe_prompt(), 1.0 / probe_interval)));
+  return static_cast<int>(
+      std::lround(std::lerp(mean_of(prompt_), check_sample_prompt(), 1.0 / check_interval)));
 }
 
 int TextRequests::typical_output() const { return static_cast<int>(std::lround(mean_of(output_))); }
 int TextRequests::forced_tokens() const { return std::min(checked_tokens, typical_output()); }
-int TextRequests::probe_prompt() const { return std::min(probe_tokens, longest_prompt()); }
+int TextRequests::check_sample_prompt() const { return std::min(check_prompt_tokens, longest_prompt()); }
 
 }  // namespace hpinfer::models

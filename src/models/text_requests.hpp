@@ -12,7 +12,7 @@
 
 namespace hpinfer::models {
 
-/// A kind of traffic. The means of its lengths are met by a `SamplePool`, short probes included.
+/// A kind of traffic. The means of its lengths are met by a `SamplePool`, short check samples included.
 struct TextWorkload {
   Deciles prompt{};
   Deciles output{};
@@ -51,11 +51,11 @@ class TextRequests {
 
   /// Lengths that `settings` fix are taken as they are, and the others shrink if they must, to fit the
   /// context. With real inputs, the lengths follow theirs. Throws InputError if they do not fit.
-  TextRequests(const TextWorkload& workload, const records::TestSettings& settings, int vocabulary,
-               int context, bool trained);
+  TextRequests(const TextWorkload& workload, const TestSettings& settings, int vocabulary, int context,
+               bool trained);
 
   [[nodiscard]] std::vector<std::byte> sample(int index) const;
-  [[nodiscard]] std::vector<std::byte> probe(int index) const;
+  [[nodiscard]] std::vector<std::byte> check_sample(int index) const;
 
   [[nodiscard]] std::size_t max_bytes() const;
   [[nodiscard]] int longest_prompt() const { return prompt_.back(); }
@@ -65,8 +65,8 @@ class TextRequests {
   [[nodiscard]] int forced_tokens() const;
 
  private:
-  void take_lengths_of(const records::TestSettings& settings, const Deciles& own_output, int context);
-  [[nodiscard]] int probe_prompt() const;
+  void take_lengths_of(const TestSettings& settings, const Deciles& own_output, int context);
+  [[nodiscard]] int check_sample_prompt() const;
   [[nodiscard]] std::vector<std::byte> request(kernels::RandomKey key, int prompt, int output,
                                                int forced) const;
 

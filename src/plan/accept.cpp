@@ -6,13 +6,12 @@
 #include <array>
 #include <map>
 
-#include "plan/values.hpp"
+#include "records/key_values.hpp"
 
 namespace hpinfer::plan {
 namespace {
 
-using records::AcceptSettings;
-using records::Probe;
+using records::parse_real;
 using Text = std::string_view;
 
 /// A limit on a figure, which a deck writes in a handier unit than the result's.
@@ -41,7 +40,7 @@ double share(Text text) { return parse_real(text, 0.001, 1, "a share (0.1 is 10%
 void require(AcceptSettings& accept, Text text) {
   const auto known = spellings(records::Check{});
   const std::vector<std::string> names(known.begin(), known.end());
-  accept.require.push_back(names.at(parse_choice(text, names, "check")));
+  accept.require.push_back(names.at(records::parse_choice(text, names, "check")));
 }
 
 struct Setting {
@@ -49,15 +48,17 @@ struct Setting {
   void (*apply)(AcceptSettings&, Text);
 };
 
-constexpr auto settings = std::to_array<Setting>({
+constexpr auto other_keys = std::to_array<Setting>({
     {"peer_gap", [](AcceptSettings& accept, Text text) { accept.peer_gap = share(text); }},
     {"baseline_gap", [](AcceptSettings& accept, Text text) { accept.baseline_gap = share(text); }},
     {"drift", [](AcceptSettings& accept, Text text) { accept.drift = share(text); }},
     {"gemm_share", [](AcceptSettings& accept, Text text) { accept.gemm_share = share(text); }},
     {"memory_share", [](AcceptSettings& accept, Text text) { accept.memory_share = share(text); }},
     {"link_share", [](AcceptSettings& accept, Text text) { accept.link_share = share(text); }},
-    {"gpus_per_node", [](AcceptSettings& accept,
-                         Text text) { accept.gpus_per_node = parse_integer(text, 1, 1024, "a count"); }},
+    {"gpus_per_node",
+     [](AcceptSettings& accept, Text text) {
+       accept.gpus_per_node = records::parse_integer(text, 1, 1024, "a count");
+     }},
     {"baseline", [](AcceptSettings& accept, Text text) { accept.baseline = text; }},
     {"require", require},
 });
@@ -66,8 +67,8 @@ constexpr Text model_floors = "min_samples_per_s";
 
 std::vector<std::string> key_names() {
   std::vector<std::string> names;
-  names.reserve(std::size(settings) + std::size(floors) + 1);
-  for (const Setting& setting : settings) names.emplace_back(setting.name);
+  names.reserve(std::size(other_keys) + std::size(floors) + 1);
+  for (const Setting& setting : other_keys) names.emplace_back(setting.name);
   for (const Floor& floor : floors) names.emplace_back(floor.name);
   names.emplace_back(model_floors);
   return names;
@@ -75,10 +76,10 @@ std::vector<std::string> key_names() {
 
 void apply(AcceptSettings& accept, std::size_t key, Text model, Text text) {
   if (text.empty()) throw BadValue("the value is empty");
-  if (key < settings.size()) {
-    settings.at(key).apply(accept, text);
-  } else if (key < settings.size() + floors.size()) {
-    const Floor& floor = floors.at(key - settings.size());
+  if (key < other_keys.size()) {
+    other_keys.at(key).apply(accept, text);
+  } else if (key < other_keys.size() + floors.size()) {
+    const Floor& floor = floors.at(key - other_keys.size());
     accept.*floor.member = floor.scale * parse_real(text, 1e-6, 1e12, floor.unit);
   } else {
     accept.model_floors.push_back({std::string(model), parse_real(text, 1e-6, 1e12, "samples/s")});
@@ -95,15 +96,14 @@ AcceptSettings parse_accept(const std::vector<AcceptEntry>& entries) {
     std::string origin = entry.origin;
     try {
       const std::size_t dot = name.find('.');
-      const std::size_t key = parse_choice(name.substr(0, dot), names, "key of [accept]");
+      const std::size_t key = records::parse_choice(name.substr(0, dot), names, "key of [accept]");
       const std::string model = dot == std::string::npos ? "" : name.substr(dot + 1);
       if (model.empty() == (names[key] == model_floors)) {
         throw BadValue(model.empty() ? "give a floor for each model, as in min_samples_per_s.resnet50 = 20000"
                                      : "expected a value, not a table");
       }
-      if (const auto [first, is_new] = origins.try_emplace(names[key] + model, origin); !is_new) {
+      if (const auto [first, is_new] = origins.try_emplace(names[key] + model, origin); !is_new)
         throw BadValue(fmt::format("this key is given twice (first at {})", first->second));
-      }
       if (entry.values.size() != 1 && names[key] != "require")
         throw BadValue("expected one value, not a list");
       for (const Value& value : entry.values) {
@@ -126,13 +126,13 @@ std::vector<std::string> unmeasured_floors(const AcceptSettings& accept, const s
   };
   for (const Floor& floor : floors) {
     if (!(accept.*floor.member) || !floor.measured_by) continue;
-    warn_unless([&](const records::TestSettings& test) { return test.probe == floor.measured_by; },
-                floor.name, fmt::format("{} probe", name_of(*floor.measured_by)));
+    warn_unless([&](const TestSettings& test) { return test.probe == floor.measured_by; }, floor.name,
+                fmt::format("{} probe", name_of(*floor.measured_by)));
   }
   for (const records::ModelFloor& floor : accept.model_floors) {
-    warn_unless(
-        [&](const records::TestSettings& test) { return test.model == floor.model && test.rates_devices(); },
-        fmt::format("{}.{}", model_floors, floor.model), "Offline test of that model with placement local");
+    warn_unless([&](const TestSettings& test) { return test.model == floor.model && test.rates_devices(); },
+                fmt::format("{}.{}", model_floors, floor.model),
+                "Offline test of that model with placement local");
   }
   return warnings;
 }

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "plan/plan.hpp"
@@ -17,10 +16,9 @@ struct AcceptEntry {
 };
 
 /// Throws InputError.
-records::AcceptSettings parse_accept(const std::vector<AcceptEntry>& entries);
+AcceptSettings parse_accept(const std::vector<AcceptEntry>& entries);
 
 /// A warning for each floor that none of the tests measures.
-std::vector<std::string> unmeasured_floors(const records::AcceptSettings& accept,
-                                           const std::vector<Test>& tests);
+std::vector<std::string> unmeasured_floors(const AcceptSettings& accept, const std::vector<Test>& tests);
 
 }  // namespace hpinfer::plan

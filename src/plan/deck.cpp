@@ -6,11 +6,11 @@
 #include <algorithm>
 #include <utility>
 
-#include "models/input_file.hpp"
+#include "inputs/input_file.hpp"
 #include "plan/accept.hpp"
-#include "plan/plan.hpp"
 #include "plan/syntax_advice.hpp"
-#include "plan/values.hpp"
+#include "records/key_values.hpp"
+#include "records/text.hpp"
 
 namespace hpinfer::plan {
 namespace {
@@ -54,11 +54,8 @@ std::string_view from_column(std::string_view line, std::size_t column) {
 
 class Parser {
  public:
-  Parser(std::string path, std::string_view text) : path_(std::move(path)), text_(text) {
-    for (std::size_t begin = 0; begin <= text.size(); begin += lines_.back().size() + 1) {
-      lines_.push_back(text.substr(begin, text.find('\n', begin) - begin));
-    }
-  }
+  Parser(std::string path, std::string_view text)
+      : path_(std::move(path)), text_(text), lines_(records::split(text, '\n')) {}
 
   [[nodiscard]] Deck parse() const {
     const toml::table root = parse_toml();
@@ -96,7 +93,7 @@ class Parser {
       return toml::parse(text_);
     } catch (const toml::parse_error& error) {
       const auto number = std::max(error.source().begin.line, 1U);
-      fail(fmt::format("{}:{}: {}", path_, number, excerpt(trim(line(number)))),
+      fail(fmt::format("{}:{}: {}", path_, number, excerpt(records::trim(line(number)))),
            syntax_advice(line(number), error.description()));
     }
   }
@@ -104,11 +101,10 @@ class Parser {
   [[nodiscard]] std::string table_name(std::string_view name, const toml::node& node) const {
     const std::vector<std::string> names{"system", "defaults", "test", "accept"};
     const std::string origin = fmt::format("{}: {}", place(node), excerpt(name));
-    if (!node.is_table() && !node.is_array_of_tables()) {
+    if (!node.is_table() && !node.is_array_of_tables())
       fail(origin, "this key comes before any table; put [[test]] or [defaults] above it");
-    }
     try {
-      const std::string& table = names.at(parse_choice(name, names, "table"));
+      const std::string& table = names.at(records::parse_choice(name, names, "table"));
       if (table == "test" && node.is_table()) fail(origin, "write [[test]], with two pairs of brackets");
       if (table != "test" && node.is_array())
         fail(origin, fmt::format("write [{}], with one pair of brackets", table));
@@ -130,10 +126,10 @@ class Parser {
     if (node.is_string()) return node.as_string()->get();
     const toml::source_position begin = node.source().begin;
     const std::string_view rest = from_column(line(begin.line), begin.column);
-    return std::string(trim(rest.substr(0, rest.find_first_of(",]}#"))));
+    return std::string(records::trim(rest.substr(0, rest.find_first_of(",]}#"))));
   }
 
-  void read_labels(const toml::table& table, std::vector<records::Property>& labels) const {
+  void read_labels(const toml::table& table, std::vector<Property>& labels) const {
     for (const auto& [name, node] : items_of(table)) {
       std::string text;
       for (const toml::node* element : elements_of(*node)) {
@@ -148,7 +144,7 @@ class Parser {
     require_value(node, name);
     const std::string text = node.is_number() ? digits_of(node) : as_written(node);
     const std::string_view quote = node.is_string() ? "\"" : "";
-    return {std::string(trim(text)),
+    return {std::string(records::trim(text)),
             fmt::format("{0}: {1} = {2}{3}{2}", place(node), name, quote, excerpt(text))};
   }
 
@@ -190,17 +186,10 @@ class Parser {
 
 }  // namespace
 
-std::string read_deck(const std::string& path) { return models::read_input_file(path, max_deck_bytes); }
-
 Deck parse_deck(const std::string& path, std::string_view text) {
-  if (text.find('\0') != std::string_view::npos) {
-    fail(path, "this is UTF-16 or a binary file; save the deck as UTF-8 text");
-  }
-  if (text.find('\r') != std::string_view::npos && text.find('\n') == std::string_view::npos) {
+  text = inputs::plain_text(path, text);
+  if (text.find('\r') != std::string_view::npos && text.find('\n') == std::string_view::npos)
     fail(path, "its lines end in CR alone; save the deck with LF or CRLF line ends");
-  }
-  constexpr std::string_view byte_order_mark = "\ufeff";
-  if (text.starts_with(byte_order_mark)) text.remove_prefix(byte_order_mark.size());
   return Parser(path, text).parse();
 }
 

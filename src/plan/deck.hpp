@@ -12,10 +12,10 @@
 namespace hpinfer::plan {
 
 struct Deck {
-  std::vector<records::Property> system;
+  std::vector<Property> system;
   Section defaults;
   std::vector<Section> tests;
-  std::optional<records::AcceptSettings> accept;
+  std::optional<AcceptSettings> accept;
 };
 
 /// `path` is only for messages. Throws InputError.

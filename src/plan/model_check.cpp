@@ -1,24 +1,22 @@
 #include "plan/model_check.hpp"
 
-#include "models/decoder.hpp"
 #include "models/model.hpp"
 #include "records/errors.hpp"
+#include "records/key_effects.hpp"
 
 namespace hpinfer::plan {
 namespace {
 
-using records::InputError;
-
 std::unique_ptr<models::Model> open_with(const Test& test, std::optional<int> input_tokens,
                                          std::optional<int> output_tokens, std::string_view blamed_key) {
-  records::TestSettings settings = test.settings;
+  TestSettings settings = test.settings;
   settings.input_tokens = input_tokens;
   settings.output_tokens = output_tokens;
   if (blamed_key != "inputs") settings.inputs.clear();
   try {
     return models::open_model(settings);
   } catch (const InputError& error) {
-    throw InputError(test.blame(blamed_key, error.what()));
+    test.refuse(blamed_key, error.what());
   }
 }
 
@@ -36,21 +34,16 @@ const ModelCheck::Facts& ModelCheck::facts_of(const Test& test) {
   if (const auto known = facts_.find(test.settings.model); known != facts_.end()) return known->second;
 
   const auto model = open_with(test, std::nullopt, std::nullopt, "model");
-  const models::Decoder* const decoder = model->decoder();
-  return facts_[test.settings.model] = {decoder != nullptr, decoder != nullptr && decoder->bounds(true)};
+  return facts_[test.settings.model] = {model->decoder() != nullptr,
+                                        server_bounds(*model, records::Bounds::interactive).has_value()};
 }
 
 void ModelCheck::check(const Test& test) {
-  const records::TestSettings& settings = test.settings;
+  const TestSettings& settings = test.settings;
   const Facts& facts = facts_of(test);
-  if (settings.bounds == records::Bounds::interactive && !facts.has_interactive_bounds) {
-    throw InputError(
-        test.blame("bounds", settings.model + " has no interactive bounds; give ttft_bound and tpot_bound"));
-  }
-  if (lengths_checked_.emplace(settings.model, settings.input_tokens, settings.output_tokens, settings.inputs)
-          .second) {
-    check_lengths(test);
-  }
+  if (settings.bounds == records::Bounds::interactive && !facts.has_interactive_bounds)
+    test.refuse("bounds", settings.model + " has no interactive bounds; give ttft_bound and tpot_bound");
+  if (checked_.insert(identity_of(records::Reach::model, settings)).second) check_lengths(test);
 }
 
 }  // namespace hpinfer::plan

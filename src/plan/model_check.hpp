@@ -1,17 +1,14 @@
 #pragma once
 
 #include <map>
-#include <optional>
 #include <set>
 #include <string>
-#include <tuple>
 
 #include "plan/plan.hpp"
 
 namespace hpinfer::plan {
 
-/// Opens each model once, and once more for each pair of lengths. Throws InputError, blaming the key at
-/// fault.
+/// Opens each model once, and once more for each pair of lengths. Throws InputError.
 class ModelCheck {
  public:
   [[nodiscard]] bool is_language_model(const Test& test) {
@@ -29,7 +26,7 @@ class ModelCheck {
   const Facts& facts_of(const Test& test);
 
   std::map<std::string, Facts> facts_;
-  std::set<std::tuple<std::string, std::optional<int>, std::optional<int>, std::string>> lengths_checked_;
+  std::set<std::string> checked_;
 };
 
 }  // namespace hpinfer::plan

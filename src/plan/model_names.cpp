@@ -23,9 +23,8 @@ std::string resolve_path(const std::string& name, const std::filesystem::path& b
   const char* home = std::getenv("HOME");
   if (home != nullptr && (name == "~" || name.starts_with("~/"))) return home + name.substr(1);
   std::error_code absent;
-  if (!std::filesystem::exists(name, absent) && std::filesystem::exists(beside / name, absent)) {
+  if (!std::filesystem::exists(name, absent) && std::filesystem::exists(beside / name, absent))
     return beside / name;
-  }
   return name;
 }
 

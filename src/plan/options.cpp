@@ -1,11 +1,9 @@
-#include "plan/options.hpp"
-
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <utility>
 
-#include "plan/values.hpp"
+#include "plan/section.hpp"
 
 namespace hpinfer::plan {
 namespace {
@@ -15,9 +13,9 @@ std::size_t leading_digits(std::string_view text) {
 }
 
 bool accepts_zero(const Key& key) {
-  records::TestSettings scratch;
+  TestSettings scratch;
   try {
-    key.apply(scratch, "0");
+    key.field.read(scratch, "0");
     return true;
   } catch (const BadValue&) {
     return false;
@@ -46,13 +44,12 @@ Section parse_options(const std::map<std::string, std::string>& typed, std::vect
   Section section;
   for (const auto& [name, text] : typed) {
     const Key& key = find_key(name);
-    const auto items = split_commas(text);
+    const auto items = records::split_commas(text);
     const std::string whole = fmt::format("{} {}", key.flag(), text.empty() ? "''" : excerpt(text));
-    if (key.listing == Listing::sweep_of_numbers) check_commas(key, items, whole, warnings);
+    if (key.field.is_number) check_commas(key, items, whole, warnings);
     Entry entry{key.flag(), {}};
-    for (const std::string& item : items) {
+    for (const std::string& item : items)
       entry.values.push_back({item, item.empty() ? whole : fmt::format("{} {}", key.flag(), excerpt(item))});
-    }
     section.add(key, std::move(entry));
   }
   return section;

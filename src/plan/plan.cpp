@@ -6,11 +6,12 @@
 #include <filesystem>
 #include <utility>
 
+#include "inputs/input_file.hpp"
 #include "plan/accept.hpp"
 #include "plan/deck.hpp"
 #include "plan/model_check.hpp"
 #include "plan/model_names.hpp"
-#include "plan/options.hpp"
+#include "plan/section.hpp"
 #include "plan/sweep.hpp"
 #include "plan/user_conf.hpp"
 #include "records/errors.hpp"
@@ -44,9 +45,9 @@ void round_payloads(Plan& plan) {
 /// Of keys that mean nothing without another.
 void check_needs(const Test& test) {
   if (test.settings.protocol && test.settings.endpoint.empty())
-    throw records::InputError(test.blame("protocol", "give the servers' URLs too, with --endpoint"));
+    test.refuse("protocol", "give the servers' URLs too, with --endpoint");
   if (test.settings.for_accuracy() && test.settings.inputs.empty())
-    throw records::InputError(test.blame("mode", "give the samples too, with --inputs"));
+    test.refuse("mode", "give the samples too, with --inputs");
 }
 
 }  // namespace
@@ -56,6 +57,12 @@ std::string Test::blame(std::string_view key, std::string_view problem) const {
   const std::string& origin = given == origins.end() ? place : given->second;
   return origin.empty() ? std::string(problem) : fmt::format("{}: {}", origin, problem);
 }
+
+void Test::refuse(std::string_view key, std::string_view problem) const {
+  throw InputError(blame(key, problem));
+}
+
+std::string read_deck(const std::string& path) { return inputs::read_input_file(path, max_deck_bytes); }
 
 Plan make_plan(const Request& request) {
   Plan plan;
@@ -74,8 +81,8 @@ Plan make_plan(const Request& request) {
     if (!test.settings.probe && !test.settings.protocol) models.check(test);
   }
   plan.accept = std::move(deck.accept);
-  if (!request.baseline.empty())
-    (plan.accept ? *plan.accept : plan.accept.emplace()).baseline = request.baseline;
+  if (!request.baseline.empty() && !plan.accept) plan.accept.emplace();
+  if (!request.baseline.empty()) plan.accept->baseline = request.baseline;
   if (plan.accept)
     std::ranges::copy(unmeasured_floors(*plan.accept, plan.tests), std::back_inserter(plan.warnings));
   return plan;

@@ -15,42 +15,33 @@
 namespace hpinfer::plan {
 
 constexpr std::size_t max_deck_bytes = 1U << 20U;
-/// Tests after sweeps are expanded, times their repeats.
-constexpr int max_runs = 10000;
-
-/// A test key as the command line offers it.
-struct Option {
-  std::string key;   ///< "latency_bound"
-  std::string flag;  ///< "--latency-bound"
-  std::string hint;  ///< "MS"
-  std::string help;
-};
-std::vector<Option> options();
 
 struct Request {
   std::string deck_path;  ///< empty: no deck
   std::string deck_text;
-  std::map<std::string, std::string> options;  ///< by Option::key, as typed; only those that were given
+  std::map<std::string, std::string> options;  ///< by key, as typed; only those that were given
   std::string baseline;                        ///< --baseline, which also turns acceptance on
   std::string user_conf_path;                  ///< empty: none
   std::string user_conf_text;
 };
 
 struct Test {
-  records::TestSettings settings;
+  TestSettings settings;
   std::string place;                                        ///< "deck.toml:9", or empty without a [[test]]
   std::map<std::string, std::string, std::less<>> origins;  ///< by key, for those that were given
 
   /// A whole message for an error that `key` leads to: "deck.toml:12: batch = 512: PROBLEM",
   /// "--batch 512: PROBLEM" or, where the key was left out, "deck.toml:9: PROBLEM".
   [[nodiscard]] std::string blame(std::string_view key, std::string_view problem) const;
+  /// Throws that message as an InputError.
+  [[noreturn]] void refuse(std::string_view key, std::string_view problem) const;
 };
 
 struct Plan {
-  std::vector<records::Property> system;  ///< the labels of [system], in the deck's order
-  std::vector<Test> tests;                ///< at least one; repeats are not expanded
+  std::vector<Property> system;  ///< the labels of [system], in the deck's order
+  std::vector<Test> tests;       ///< at least one; repeats are not expanded
   std::vector<std::string> warnings;
-  std::optional<records::AcceptSettings> accept;
+  std::optional<AcceptSettings> accept;
 };
 
 /// The text of a file or a pipe. Throws InputError.

@@ -4,7 +4,6 @@
 
 #include <utility>
 
-#include "plan/values.hpp"
 #include "records/errors.hpp"
 
 namespace hpinfer::plan {
@@ -12,9 +11,9 @@ namespace {
 
 void check(const Key& key, const Value& value) {
   if (value.text.empty()) fail(value.origin, "the value is empty");
-  records::TestSettings scratch;
+  TestSettings scratch;
   try {
-    key.apply(scratch, value.text);
+    key.field.read(scratch, value.text);
   } catch (const BadValue& problem) {
     fail(value.origin, problem.what());
   }
@@ -30,14 +29,13 @@ Value joined(const Entry& entry) {
 
 void Section::add(const Key& key, Entry entry) {
   for (const Value& value : entry.values) check(key, value);
-  if (const auto first = entries.find(&key); first != entries.end()) {
+  if (const auto first = entries.find(&key); first != entries.end())
     fail(entry.origin, fmt::format("this key is given twice (first at {})", first->second.origin));
-  }
   if (const auto rival = entries.find(rival_of(key)); rival != entries.end()) {
     fail(entry.origin, fmt::format("give rate or load, not both (see {})", rival->second.origin));
   }
   if (entry.values.empty()) fail(entry.origin, "the list is empty; give a value, or leave the key out");
-  if (key.listing == Listing::one_value && entry.values.size() > 1) entry.values = {joined(entry)};
+  if (key.takes_list && entry.values.size() > 1) entry.values = {joined(entry)};
   entries.emplace(&key, std::move(entry));
 }
 
@@ -47,7 +45,7 @@ const Key* rival_of(const Key& key) {
 }
 
 void fail(std::string_view origin, std::string_view problem) {
-  throw records::InputError(fmt::format("{}: {}", origin, problem));
+  throw InputError(fmt::format("{}: {}", origin, problem));
 }
 
 }  // namespace hpinfer::plan

@@ -6,9 +6,15 @@
 #include <string_view>
 #include <vector>
 
-#include "plan/keys.hpp"
+#include "records/key_values.hpp"
+#include "records/keys.hpp"
 
 namespace hpinfer::plan {
+
+using records::BadValue;
+using records::excerpt;
+using records::find_key;
+using records::Key;
 
 struct Value {
   std::string text;
@@ -33,5 +39,8 @@ const Key* rival_of(const Key& key);
 
 /// Throws InputError.
 [[noreturn]] void fail(std::string_view origin, std::string_view problem);
+
+/// The level of the options. Splits each option at its commas. Throws InputError.
+Section parse_options(const std::map<std::string, std::string>& typed, std::vector<std::string>& warnings);
 
 }  // namespace hpinfer::plan

@@ -23,7 +23,8 @@ const Entry* entry_in_force(const Key& key, std::initializer_list<const Section*
 }
 
 std::string too_many_runs() {
-  return fmt::format("this makes more than {} runs, counting sweeps and repeats; split the job", max_runs);
+  return fmt::format("this makes more than {} runs, counting sweeps and repeats; split the job",
+                     records::max_runs);
 }
 
 /// What a [[test]] says that options replace.
@@ -47,7 +48,7 @@ class Expansion {
 
   void add(const Section& section, Subject subject) {
     std::vector<Test> tests{{.place = section.place}};
-    for (const Key& key : keys()) {
+    for (const Key& key : records::keys()) {
       if (key.name == "probe" && subject == Subject::model) continue;
       if (const Entry* entry = entry_in_force(key, {options_, &section, defaults_}))
         sweep(tests, key, *entry);
@@ -59,7 +60,7 @@ class Expansion {
       if (user_conf_ != nullptr && !test.settings.probe && apply_user_conf(test) && is_planned(test))
         continue;
       runs_ += test.settings.repeat;
-      if (runs_ > max_runs) throw records::InputError(test.blame("repeat", too_many_runs()));
+      if (runs_ > records::max_runs) test.refuse("repeat", too_many_runs());
       if (made_a_duplicate(test, group)) continue;
       tests_.push_back(std::move(test));
       group_of_test_.push_back(group);
@@ -98,7 +99,7 @@ class Expansion {
         test.settings.load.reset();
         replaces = true;
       }
-      key->apply(test.settings, value.text);
+      key->field.read(test.settings, value.text);
       replaces |= !test.origins.insert_or_assign(std::string(key->name), value.origin).second;
     }
     return replaces;
@@ -113,7 +114,7 @@ class Expansion {
     std::vector<Test> swept;
     for (const Test& test : tests) {
       const bool applies = in_scope(key, test);
-      if (runs_ + swept.size() + (applies ? entry.values.size() : 1) > max_runs)
+      if (runs_ + swept.size() + (applies ? entry.values.size() : 1) > records::max_runs)
         fail(entry.origin, too_many_runs());
       if (!applies) {
         swept.push_back(test);
@@ -122,7 +123,7 @@ class Expansion {
       applied_.insert(entry.origin);
       for (const Value& value : entry.values) {
         Test& next = swept.emplace_back(test);
-        key.apply(next.settings, value.text);
+        key.field.read(next.settings, value.text);
         next.origins.emplace(key.name, value.origin);
       }
     }

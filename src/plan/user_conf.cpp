@@ -1,6 +1,5 @@
 #include "plan/user_conf.hpp"
 
-#include <fmt/format.h>
 #include <fmt/ranges.h>
 
 #include <algorithm>
@@ -12,15 +11,14 @@
 #include <optional>
 #include <utility>
 
-#include "models/input_file.hpp"
+#include "inputs/input_file.hpp"
 #include "plan/user_conf_keys.hpp"
-#include "plan/values.hpp"
+#include "records/key_values.hpp"
 #include "records/text.hpp"
 
 namespace hpinfer::plan {
 namespace {
 
-using records::Scenario;
 constexpr auto npos = std::string_view::npos;
 
 constexpr std::size_t most_warnings = 20;
@@ -43,22 +41,10 @@ constexpr auto families = std::to_array<Family>({{"resnet50", "resnet50"},
                                                  {"llama318b", "llama3_1-8b", true}});
 
 /// So that llama3_1-8b is Llama-3.1-8B.
-std::string folded(std::string_view name) {
-  std::string letters;
-  for (const unsigned char letter : name) {
-    if (letter != '-' && letter != '_' && letter != '.') letters += static_cast<char>(std::tolower(letter));
-  }
-  return letters;
-}
-
-/// Without the folders or the publisher before it.
-std::string short_name(std::string_view model) {
-  model = model.substr(0, model.find_last_not_of('/') + 1);
-  return std::string(model.substr(model.rfind('/') + 1));
-}
+std::string folded(std::string_view name) { return records::folded(name, "-_."); }
 
 const Family* family_of(std::string_view model) {
-  std::string name = folded(short_name(model));
+  std::string name = folded(records::last_part(model));
   if (name.starts_with("metallama")) name.erase(0, 4);
   const auto* const found =
       std::ranges::find_if(families, [&](const Family& family) { return name.starts_with(family.stem); });
@@ -89,7 +75,7 @@ double parse_value(std::string_view origin, std::string_view text) try {
     if (error == std::errc{} && stop == text.data() + text.size()) return static_cast<double>(number);
   }
   constexpr double largest = std::numeric_limits<double>::max();
-  return parse_real(text, -largest, largest, "a number");
+  return records::parse_real(text, -largest, largest, "a number");
 } catch (const BadValue&) {
   fail(origin, "expected one number, such as 1900 or 0.5, with no unit and no marks between its thousands");
 }
@@ -102,11 +88,11 @@ bool same_as_whole(const std::string& text, double value) {
 }  // namespace
 
 std::string read_user_conf(const std::string& path) {
-  return models::read_input_file(path, max_user_conf_bytes);
+  return inputs::read_input_file(path, max_user_conf_bytes);
 }
 
-std::vector<std::string> mlperf_model_names(const records::TestSettings& test) {
-  std::vector<std::string> names{short_name(test.model)};
+std::vector<std::string> mlperf_model_names(const TestSettings& test) {
+  std::vector<std::string> names{records::last_part(test.model)};
   if (const Family* family = family_of(test.model)) {
     // Result folders and launchers add the accuracy target to the name.
     for (const char* target : {"", "-99", "-99.9"})
@@ -119,13 +105,13 @@ std::vector<std::string> mlperf_model_names(const records::TestSettings& test) {
 }
 
 UserConf::UserConf(std::string path, std::string_view text) : path_(std::move(path)) {
-  models::for_each_line(path_, text,
+  inputs::for_each_line(path_, text,
                         [this](std::size_t number, std::string_view line) { read_line(number, line); });
   outcomes_.resize(lines_.size());
 }
 
 void UserConf::read_line(std::size_t number, std::string_view text) {
-  const std::string_view setting = trim(text.substr(0, text.find('#')));
+  const std::string_view setting = records::trim(text.substr(0, text.find('#')));
   if (setting.empty()) return;
   if (std::ranges::any_of(
           setting, [](unsigned char letter) { return letter > '~' || (letter < ' ' && letter != '\t'); })) {
@@ -134,14 +120,14 @@ void UserConf::read_line(std::size_t number, std::string_view text) {
   }
   const std::string origin = fmt::format("{}:{}: {}", path_, number, excerpt(setting));
   const std::size_t equals = setting.find('=');
-  const std::string_view name = trim(setting.substr(0, equals));
+  const std::string_view name = records::trim(setting.substr(0, equals));
   if (equals == npos || name.empty() || name.find_first_of(" \t") != npos)
     fail(origin,
          "expected model.scenario.key = value, as in bert.Server.target_qps = 1900, or # and a comment");
   const auto ignore = [&](std::string_view why) {
     ignored_.push_back(fmt::format("{}: has no effect: {}", origin, why));
   };
-  const std::string digits(trim(setting.substr(equals + 1)));
+  const std::string digits(records::trim(setting.substr(equals + 1)));
   if (digits.empty()) {
     ignore("it has no value");
     return;
@@ -158,15 +144,15 @@ void UserConf::read_line(std::size_t number, std::string_view text) {
   const std::string_view scenario = name.substr(dot + 1, last_dot - dot - 1);
   const std::string_view key = name.substr(last_dot + 1);
   const auto known_scenario = std::ranges::find_if(
-      scenario_names, [&](const std::string& known) { return same_word(scenario, known); });
+      scenario_names, [&](const std::string& known) { return records::same_word(scenario, known); });
   if (known_scenario == scenario_names.end()) {
-    ignore(same_word(scenario, "Interactive")
+    ignore(records::same_word(scenario, "Interactive")
                ? "write MODEL-interactive.Server, and run with --bounds interactive"
                : fmt::format("the scenario is one of {}", fmt::join(scenario_names, ", ")));
     return;
   }
-  const auto known_key =
-      std::ranges::find_if(conf_keys(), [&](const ConfKey& known) { return same_word(key, known.name); });
+  const auto known_key = std::ranges::find_if(
+      conf_keys(), [&](const ConfKey& known) { return records::same_word(key, known.name); });
   if (known_key == conf_keys().end()) {
     std::vector<std::string> names;
     for (const ConfKey& known : conf_keys()) names.emplace_back(known.name);
@@ -209,7 +195,7 @@ void UserConf::record(const Line& line, Fate fate, std::string why) {
   if (fate > outcome.fate) outcome = {fate, std::move(why)};
 }
 
-Section UserConf::settings_for(const records::TestSettings& test, bool language_model) {
+Section UserConf::settings_for(const TestSettings& test, bool language_model) {
   const std::vector<std::string> models = mlperf_model_names(test);
   const Family* family = family_of(test.model);
   const Line* tokens = find(models, test.scenario, "use_token_latencies");

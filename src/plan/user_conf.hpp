@@ -33,14 +33,13 @@ class UserConf {
   /// Throws InputError at the first line that is neither a setting nor a comment.
   UserConf(std::string path, std::string_view text);
 
-  /// The line that holds for `key`, by LoadGen's precedence, or null. `models` are one model's names, the
-  /// best first.
-  [[nodiscard]] const Line* find(std::span<const std::string> models, records::Scenario scenario,
+  /// The line that holds for `key`, by LoadGen's precedence, or null. `models`: its names, the best first.
+  [[nodiscard]] const Line* find(std::span<const std::string> models, Scenario scenario,
                                  std::string_view key) const;
 
   /// What the file sets for a test of a model, in our keys and units. Of `test`, only the model, the scenario
   /// and `bounds` count. Throws InputError if a value is out of range.
-  Section settings_for(const records::TestSettings& test, bool language_model);
+  Section settings_for(const TestSettings& test, bool language_model);
 
   /// On the lines that changed none of the tests asked about so far, and those that LoadGen reads otherwise.
   [[nodiscard]] std::vector<std::string> warnings() const;
@@ -63,6 +62,6 @@ class UserConf {
 };
 
 /// The names under which a user.conf speaks of a test's model, the best first.
-std::vector<std::string> mlperf_model_names(const records::TestSettings& test);
+std::vector<std::string> mlperf_model_names(const TestSettings& test);
 
 }  // namespace hpinfer::plan

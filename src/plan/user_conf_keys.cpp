@@ -6,12 +6,11 @@
 #include <array>
 
 #include "load/scenario.hpp"
-#include "plan/values.hpp"
+#include "records/key_values.hpp"
 
 namespace hpinfer::plan {
 namespace {
 
-using records::Scenario;
 using Target = const ConfTarget&;
 
 Meaning sets(std::string_view key, double value) { return {.key = key, .value = fmt::to_string(value)}; }
@@ -43,7 +42,8 @@ Meaning percentile(double value, Target target) {
 
 Meaning min_duration(double value, Target /*target*/) {
   // 0 leaves the length to min_query_count, as our shortest duration does.
-  return sets("duration", std::max(parse_real(fmt::to_string(value), 0, 1e9, "milliseconds"), 1.0) / 1000);
+  return sets("duration",
+              std::max(records::parse_real(fmt::to_string(value), 0, 1e9, "milliseconds"), 1.0) / 1000);
 }
 
 Meaning mode(double value, Target target) {

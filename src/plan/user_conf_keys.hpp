@@ -11,7 +11,7 @@ namespace hpinfer::plan {
 
 /// The test that a user.conf is resolved for.
 struct ConfTarget {
-  records::Scenario scenario = records::Scenario::offline;
+  Scenario scenario = Scenario::offline;
   bool language_model = false;
   bool judged_by_tokens = false;  ///< LoadGen's use_token_latencies
   bool finds_peak = false;        ///< LoadGen's mode 3

@@ -15,11 +15,7 @@ namespace {
 
 using collectives::Communicator;
 
-enum class Kind : std::uint8_t { all_reduce, all_gather, all_to_all };
-
-constexpr auto spellings(Kind /*tag*/) {
-  return std::to_array<std::string_view>({"all-reduce", "all-gather", "all-to-all"});
-}
+using Kind = ProbeFigure;
 
 /// All-to-all connects each rank of a group with every other.
 constexpr int largest_group = 16;
@@ -105,7 +101,7 @@ class Operations {
     const auto compare = [&](Memory found, Memory expected, std::optional<int> sender) {
       if (buffers_.same(found, expected)) return;
       right = false;
-      Damage seen{std::string(records::name_of(kind)), world_.rank(), sender};
+      Damage seen{kind, world_.rank(), sender};
       if (std::ranges::count(damage, seen) == 0) damage.push_back(std::move(seen));
     };
     if (kind != Kind::all_to_all) {
@@ -139,12 +135,12 @@ class Operations {
 };
 
 /// Collective, and the same on all ranks. A time is the slowest rank's.
-records::ProbeRow measure_size(const Session& session, Operations& operations, Kind kind, std::size_t nominal,
-                               double end_s, std::vector<Damage>& damage) {
+ProbeRow measure_size(const Session& session, Operations& operations, Kind kind, std::size_t nominal,
+                      double end_s, std::vector<Damage>& damage) {
   const Communicator& world = session.world;
   const int ranks = operations.ranks(kind);
   const std::size_t bytes = kind == Kind::all_reduce ? nominal : nominal - nominal % (ranks * line_bytes);
-  Tally outputs;
+  CheckCounts outputs;
   const auto sample = [&](int count) {
     const double seconds = operations.run(kind, bytes, count);
     // Checking would disturb a neighbour that is still at work.
@@ -171,7 +167,7 @@ records::ProbeRow measure_size(const Session& session, Operations& operations, K
   const double algorithm_rate = static_cast<double>(bytes) / timings.median_s();
   const double bus_factor = (kind == Kind::all_reduce ? 2.0 : 1.0) * (ranks - 1) / ranks;
   return {.rank = -1,
-          .figure = std::string(records::name_of(kind)),
+          .figure = kind,
           .size_bytes = static_cast<std::int64_t>(bytes),
           .time_s = timings.median_s(),
           .bytes_per_s = algorithm_rate,
@@ -200,8 +196,7 @@ Measurements measure_collectives(Session& session) {
   for (int first_part = 0; const Kind kind : kinds) {
     for (int step = 0; step < steps; ++step) {
       const double end_s = session.begin_part(first_part + step, kinds.size() * steps);
-      const records::ProbeRow row =
-          measure_size(session, operations, kind, sizes[step], end_s, measured.damage);
+      const ProbeRow row = measure_size(session, operations, kind, sizes[step], end_s, measured.damage);
       if (session.world.rank() == 0) measured.rows.push_back(row);
       if (step + 1 == steps || row.time_s * growth <= longest_s) continue;
       measured.notes.push_back(

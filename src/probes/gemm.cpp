@@ -1,5 +1,4 @@
-// The gemm and burn probes. Both repeat a product: one for its typical rate, the other for what heat does to
-// it.
+// The gemm and burn probes. Both repeat a product: for its typical rate, and for the effect of heat.
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -12,20 +11,20 @@ namespace {
 
 using records::Precision;
 
-records::ProbeRow multiply(const Session& session, Precision precision, int part, int parts) {
+ProbeRow multiply(const Session& session, Precision precision, int part, int parts) {
   const auto stream = session.device().make_stream(kernels::Priority::normal);
   const Product product(session, *stream, precision);
   const Repeats repeats =
       repeat_until(session, *stream, product.works(), product.output(), session.begin_part(part, parts));
-  const bool burns = session.settings.probe == records::Probe::burn;
+  const bool burns = session.settings.probe == Probe::burn;
   const double seconds = burns ? repeats.timings.mean_s() : repeats.typical_s(session);
-  records::ProbeRow row{.rank = session.world.rank(),
-                        .figure = fmt::format("{}-{}", name_of(*session.settings.probe), name_of(precision)),
-                        .size_bytes = product.operand_bytes(),
-                        .time_s = seconds,
-                        .tflop_per_s = product.flops() / seconds * 1e-12,
-                        .checked = product.first_results().checked + repeats.results.checked,
-                        .wrong = product.first_results().wrong + repeats.results.wrong};
+  ProbeRow row{.rank = session.world.rank(),
+               .figure = product_figure(*session.settings.probe, precision),
+               .size_bytes = product.operand_bytes(),
+               .time_s = seconds,
+               .tflop_per_s = product.flops() / seconds * 1e-12,
+               .checked = product.first_results().checked + repeats.results.checked,
+               .wrong = product.first_results().wrong + repeats.results.wrong};
   if (burns) {
     kernels::RandomKey digest;
     for (const Work& work : product.works()) digest = digest.with(work.expected);

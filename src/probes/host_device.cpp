@@ -12,11 +12,11 @@ constexpr int fewest_trips = 3;
 
 struct Direction {
   Timings timings;
-  Tally copies;
+  CheckCounts copies;
 
-  [[nodiscard]] records::ProbeRow row(int rank, std::string figure) const {
+  [[nodiscard]] ProbeRow row(int rank, ProbeFigure figure) const {
     return {.rank = rank,
-            .figure = std::move(figure),
+            .figure = figure,
             .size_bytes = copy_bytes,
             .time_s = timings.median_s(),
             .bytes_per_s = copy_bytes / timings.median_s(),
@@ -40,8 +40,8 @@ class RoundTrips {
         digests_{digest_on_host(source(0)), digest_on_host(source(1))} {}
 
   /// Collective over `group`, whose ranks start each copy together.
-  void run(const collectives::Communicator& group, double end_s, const std::string& suffix,
-           std::vector<records::ProbeRow>& rows) {
+  void run(const collectives::Communicator& group, double end_s, ProbeFigure way_up, ProbeFigure way_down,
+           std::vector<ProbeRow>& rows) {
     Direction up;
     Direction down;
     for (int trip = 0; trip < fewest_trips || !group.any(session_.is_over(end_s)); ++trip) {
@@ -56,8 +56,8 @@ class RoundTrips {
                              : digest_on_host(returned_.bytes()) == arrived);
       session_.count_result();
     }
-    rows.push_back(up.row(session_.world.rank(), "host-to-device" + suffix));
-    rows.push_back(down.row(session_.world.rank(), "device-to-host" + suffix));
+    rows.push_back(up.row(session_.world.rank(), way_up));
+    rows.push_back(down.row(session_.world.rank(), way_down));
   }
 
  private:
@@ -94,15 +94,17 @@ class RoundTrips {
 Measurements measure_host_device(Session& session) {
   if (!session.on_gpu())
     return {.notes = {"A CPU computes in the host's memory, so there are no host-device copies to measure."}};
+  using enum ProbeFigure;
   RoundTrips trips(session);
   const collectives::Communicator alone = session.node.split(session.node.rank());
   const int turns = session.world.max(session.node.size());
   Measurements measured;
   for (int turn = 0; turn < turns; ++turn) {
     const double end_s = session.begin_part(turn, turns + 1);
-    if (turn == session.node.rank()) trips.run(alone, end_s, "", measured.rows);
+    if (turn == session.node.rank()) trips.run(alone, end_s, host_to_device, device_to_host, measured.rows);
   }
-  trips.run(session.node, session.begin_part(turns, turns + 1), "-all-at-once", measured.rows);
+  trips.run(session.node, session.begin_part(turns, turns + 1), host_to_device_all_at_once,
+            device_to_host_all_at_once, measured.rows);
   return measured;
 }
 

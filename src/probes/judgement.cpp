@@ -1,6 +1,5 @@
 #include "probes/judgement.hpp"
 
-#include <fmt/format.h>
 #include <fmt/ranges.h>
 
 #include <algorithm>
@@ -8,14 +7,12 @@
 #include <set>
 #include <tuple>
 
-#include "verdict/figures.hpp"
+#include "acceptance/figures.hpp"
 
 namespace hpinfer::probes {
 namespace {
 
-using records::ProbeResult;
-using records::ProbeRow;
-using Ranks = std::span<const records::RankInfo>;
+using Ranks = std::span<const RankInfo>;
 
 /// "rank 1 (n2), rank 5 (n3) and 7 more"
 std::string named(const std::set<int>& some, Ranks ranks) {
@@ -37,7 +34,7 @@ struct WrongData {
 };
 
 void name_wrong_data(const std::vector<Damage>& damage, Ranks ranks, ProbeResult& result) {
-  std::map<std::string, WrongData> figures;
+  std::map<ProbeFigure, WrongData> figures;
   for (const ProbeRow& row : result.rows) {
     WrongData& data = figures[row.figure];
     data.checked += row.checked;
@@ -59,10 +56,10 @@ void name_wrong_data(const std::vector<Damage>& damage, Ranks ranks, ProbeResult
 }
 
 void name_odd_digests(Ranks ranks, ProbeResult& result) {
-  std::map<std::pair<std::string, std::string>, std::map<std::string, std::set<int>>> kinds;
+  std::map<std::pair<ProbeFigure, std::string>, std::map<std::string, std::set<int>>> kinds;
   for (const ProbeRow& row : result.rows) {
     if (row.digest.empty()) continue;
-    kinds[{row.figure, verdict::kind_of(ranks[row.rank], result.settings.backend)}][row.digest].insert(
+    kinds[{row.figure, acceptance::kind_of(ranks[row.rank], result.settings.backend)}][row.digest].insert(
         row.rank);
   }
   for (const auto& [kind, digests] : kinds) {
@@ -80,7 +77,7 @@ void name_odd_digests(Ranks ranks, ProbeResult& result) {
 
 }  // namespace
 
-void pool_and_judge(std::vector<Measurements> by_rank, Ranks ranks, ProbeResult& result) {
+void reduce_and_judge(std::vector<Measurements> by_rank, Ranks ranks, ProbeResult& result) {
   std::vector<Damage> damage;
   for (Measurements& measured : by_rank) {
     std::ranges::move(measured.rows, std::back_inserter(result.rows));

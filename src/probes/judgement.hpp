@@ -10,7 +10,7 @@ namespace hpinfer::probes {
 
 /// Fills in the rows, notes, validity and reasons of `result` from what each rank measured. A probe is
 /// invalid if any data was wrong, or if identical devices gave different bits.
-void pool_and_judge(std::vector<Measurements> by_rank, std::span<const records::RankInfo> ranks,
-                    records::ProbeResult& result);
+void reduce_and_judge(std::vector<Measurements> by_rank, std::span<const RankInfo> ranks,
+                      ProbeResult& result);
 
 }  // namespace hpinfer::probes

@@ -14,8 +14,8 @@ int tournament_rounds(int players) {
   return players % 2 == 0 ? players - 1 : players;
 }
 
-/// The circle method: those whose numbers add up to twice the round meet, and one is left for the last
-/// player.
+/// The circle method: those whose numbers add up to twice the round meet, and the one left over meets the
+/// last.
 std::optional<int> opponent(int player, int players, int round) {
   const int circle = tournament_rounds(players);
   if (round >= circle) return std::nullopt;

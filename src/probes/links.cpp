@@ -49,12 +49,12 @@ class LinkEnd {
         request_(buffers_.allocate(small_bytes)) {}
 
   /// The direction from `partner` to this rank.
-  records::ProbeRow meet(int partner, double end_s) {
+  ProbeRow meet(int partner, double end_s) {
     if (partner < session_.world.rank()) {
       answer(partner);
       return ask(partner, end_s);
     }
-    records::ProbeRow row = ask(partner, (now_s() + end_s) / 2);
+    ProbeRow row = ask(partner, (now_s() + end_s) / 2);
     answer(partner);
     return row;
   }
@@ -72,9 +72,9 @@ class LinkEnd {
     }
   }
 
-  records::ProbeRow ask(int partner, double end_s) {
+  ProbeRow ask(int partner, double end_s) {
     const double turn_s = end_s - now_s();
-    Tally messages;
+    CheckCounts messages;
     // The first use of a link connects it.
     fetch(partner, small_bytes, 1, messages);
     Timings small;
@@ -105,7 +105,7 @@ class LinkEnd {
   }
 
   /// The mean seconds from a request to its message's arrival.
-  double fetch(int partner, std::size_t bytes, std::int64_t count, Tally& messages) {
+  double fetch(int partner, std::size_t bytes, std::int64_t count, CheckCounts& messages) {
     const Order order{bytes, count, shift_of(fetches_++)};
     const auto slot = [&](std::int64_t message) {
       return received_.bytes().subspan(order.offset(message), bytes);
@@ -176,7 +176,8 @@ Measurements measure_links(Session& session) {
     const double end_s = session.begin_part(round, rounds);
     if (!partners[round]) continue;
     measured.rows.push_back(end.meet(*partners[round], end_s));
-    measured.rows.back().figure = round < rounds_within ? "link-within-node" : "link-between-nodes";
+    measured.rows.back().figure =
+        round < rounds_within ? ProbeFigure::link_within_node : ProbeFigure::link_between_nodes;
   }
   session.stop_if_asked();
   return measured;

@@ -23,8 +23,8 @@ std::size_t buffer_bytes(const Session& session) {
   return std::max<std::size_t>(bytes / kernels::scan_piece_bytes, 1) * kernels::scan_piece_bytes;
 }
 
-records::ProbeRow row_of(const Session& session, const char* figure, std::int64_t moved_bytes,
-                         const Repeats& repeats) {
+ProbeRow row_of(const Session& session, ProbeFigure figure, std::int64_t moved_bytes,
+                const Repeats& repeats) {
   const double seconds = repeats.typical_s(session);
   return {.rank = session.world.rank(),
           .figure = figure,
@@ -35,19 +35,19 @@ records::ProbeRow row_of(const Session& session, const char* figure, std::int64_
           .wrong = repeats.results.wrong};
 }
 
-records::ProbeRow read(const Session& session, kernels::Stream& stream, const kernels::Buffer& memory) {
+ProbeRow read(const Session& session, kernels::Stream& stream, const kernels::Buffer& memory) {
   const std::uint64_t expected = fill_for_scan(memory, session.device(), stream);
   const std::int64_t bytes = std::ssize(memory.bytes());
   const auto scan = session.backend.load(kernels::Scan{bytes}, kernels::DataType::fp32);
   const kernels::Buffer answer = session.device().allocate(sizeof expected);
   const std::array works{Work{scan->prepare(shape, {.input = memory.data(), .output = answer.data()}, stream),
                               digest_on_host(std::as_bytes(std::span(&expected, 1)))}};
-  return row_of(session, "memory-read", bytes,
+  return row_of(session, ProbeFigure::memory_read, bytes,
                 repeat_until(session, stream, works, answer.bytes(), session.begin_part(0, 2)));
 }
 
 /// Counts what it reads and what it writes, as STREAM does.
-records::ProbeRow copy(const Session& session, kernels::Stream& stream, const kernels::Buffer& memory) {
+ProbeRow copy(const Session& session, kernels::Stream& stream, const kernels::Buffer& memory) {
   constexpr std::size_t shift_bytes = 4096;
   const std::int64_t bytes = memory.size() / 2 - shift_bytes;
   const std::span<std::byte> target = memory.bytes().last(bytes);
@@ -59,7 +59,7 @@ records::ProbeRow copy(const Session& session, kernels::Stream& stream, const ke
                 digester.digest(source)};
   };
   const std::array works{from(0), from(shift_bytes)};
-  return row_of(session, "memory-copy", 2 * bytes,
+  return row_of(session, ProbeFigure::memory_copy, 2 * bytes,
                 repeat_until(session, stream, works, target, session.begin_part(1, 2)));
 }
 

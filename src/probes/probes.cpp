@@ -8,17 +8,17 @@ namespace {
 
 Measurements measure_named(Session& session) {
   switch (session.settings.probe.value()) {
-    case records::Probe::gemm:
+    case Probe::gemm:
       return measure_gemm(session);
-    case records::Probe::memory:
+    case Probe::memory:
       return measure_memory(session);
-    case records::Probe::host_device:
+    case Probe::host_device:
       return measure_host_device(session);
-    case records::Probe::links:
+    case Probe::links:
       return measure_links(session);
-    case records::Probe::collectives:
+    case Probe::collectives:
       return measure_collectives(session);
-    case records::Probe::burn:
+    case Probe::burn:
       return measure_burn(session);
   }
   throw std::logic_error("no such probe");

@@ -12,7 +12,7 @@ namespace hpinfer::probes {
 
 /// Wrong data that a rank got from a collective, whose rows name no rank.
 struct Damage {
-  std::string figure;
+  ProbeFigure figure{};
   int receiver = 0;
   std::optional<int> sender;
 
@@ -20,7 +20,7 @@ struct Damage {
 };
 
 struct Measurements {
-  std::vector<records::ProbeRow> rows;
+  std::vector<ProbeRow> rows;
   std::vector<Damage> damage;
   std::vector<std::string> notes;  ///< the same on all ranks
 };

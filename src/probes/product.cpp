@@ -56,7 +56,7 @@ double tolerance_of(Precision precision) {
 }
 
 void share_plans(const collectives::Communicator& kind, kernels::TuningTable& table) {
-  std::vector<records::Property> plans;
+  std::vector<Property> plans;
   for (const auto& [key, plan] : table) plans.push_back({key, plan});
   collectives::Bytes bytes = records::encode(plans);
   kind.broadcast(bytes, 0);

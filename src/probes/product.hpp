@@ -17,7 +17,7 @@ class Product {
   /// Two products of different factors. Each expects the bits that it gave at first.
   [[nodiscard]] std::span<const Work> works() const { return works_; }
   [[nodiscard]] Memory output() const { return output_.bytes(); }
-  [[nodiscard]] const Tally& first_results() const { return first_results_; }
+  [[nodiscard]] const CheckCounts& first_results() const { return first_results_; }
   [[nodiscard]] double flops() const;
   [[nodiscard]] std::int64_t operand_bytes() const {
     return 2 * order_ * order_ * element_bytes(formats_.input) + std::ssize(output());
@@ -52,7 +52,7 @@ class Product {
   kernels::Buffer output_;
   kernels::Buffer scratch_;
   std::array<Work, 2> works_;
-  Tally first_results_;
+  CheckCounts first_results_;
 };
 
 /// Those that are measured unasked: the default first, fp64 last, and none of 8 bits.

@@ -16,7 +16,7 @@ struct Work {
 
 struct Repeats {
   Timings timings;
-  Tally results;
+  CheckCounts results;
 
   /// Where ranks take turns on a device, the median would be of the repeats that had it to themselves.
   [[nodiscard]] double typical_s(const Session& session) const {

@@ -1,7 +1,6 @@
 // What a probe runs on, and how its ranks keep time and stop together.
 #pragma once
 
-#include <cstdint>
 #include <exception>
 #include <functional>
 #include <memory>
@@ -23,7 +22,7 @@ using collectives::Route;
 inline double now_s() { return static_cast<double>(collectives::now_ns()) * 1e-9; }
 
 struct Session {
-  records::TestSettings settings;
+  TestSettings settings;
   collectives::Communicator world;
   collectives::Communicator node;
   collectives::Communicator kind;  ///< the ranks with identical devices

@@ -27,7 +27,7 @@ class Timings {
 };
 
 /// How many results were verified, and how many of them were wrong.
-struct Tally {
+struct CheckCounts {
   std::int64_t checked = 0;
   std::int64_t wrong = 0;
 

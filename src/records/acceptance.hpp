@@ -1,12 +1,12 @@
 // What a site asks of its hardware, and the verdict. Part of the result format: see result.hpp.
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <optional>
 #include <string>
-#include <string_view>
 #include <vector>
+
+#include "records/settings.hpp"
 
 namespace hpinfer::records {
 
@@ -35,23 +35,17 @@ enum class Check : std::uint8_t {
   software,
 };
 constexpr auto spellings(Check /*tag*/) {
-  return std::to_array<std::string_view>(
-      {"answers",        "burn-in",      "link-data",  "device-peers", "device-nameplate", "link-peers",
-       "link-nameplate", "floors",       "baseline",   "drift",        "power-limit",      "ecc",
-       "remapped-rows",  "xid",          "throttling", "pcie",         "nvlink",           "ports",
-       "gpudirect",      "nccl-network", "gpu-count",  "software"});
+  return words("answers", "burn-in", "link-data", "device-peers", "device-nameplate", "link-peers",
+               "link-nameplate", "floors", "baseline", "drift", "power-limit", "ecc", "remapped-rows", "xid",
+               "throttling", "pcie", "nvlink", "ports", "gpudirect", "nccl-network", "gpu-count", "software");
 }
 
 /// From the best to the worst. A node has the worst outcome of its ranks.
 enum class Outcome : std::uint8_t { pass, not_checked, warn, fail };
-constexpr auto spellings(Outcome /*tag*/) {
-  return std::to_array<std::string_view>({"PASS", "NOT CHECKED", "WARN", "FAIL"});
-}
+constexpr auto spellings(Outcome /*tag*/) { return words("PASS", "NOT CHECKED", "WARN", "FAIL"); }
 
 enum class Verdict : std::uint8_t { pass, warn, incomplete, fail };
-constexpr auto spellings(Verdict /*tag*/) {
-  return std::to_array<std::string_view>({"PASS", "WARN", "INCOMPLETE", "FAIL"});
-}
+constexpr auto spellings(Verdict /*tag*/) { return words("PASS", "WARN", "INCOMPLETE", "FAIL"); }
 
 struct ModelFloor {
   std::string model;
@@ -120,3 +114,7 @@ struct Acceptance {
 };
 
 }  // namespace hpinfer::records
+
+namespace hpinfer {  // every layer speaks of it
+using records::AcceptSettings;
+}

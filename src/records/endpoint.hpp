@@ -30,7 +30,7 @@ struct ErrorRow {
 
 struct EndpointFigures {
   std::string software;  ///< what the first server calls itself
-  bool checked = false;  ///< its answers were held against the host's
+  bool checked = false;  ///< its answers were compared with the host's
   bool concurrency_tuned = false;
   std::int64_t failed = 0;       ///< requests; they count in no latency and no rate
   bool gave_up = false;          ///< a client stopped early, after nothing but failures

@@ -18,3 +18,7 @@ struct InputError : std::runtime_error {
 };
 
 }  // namespace hpinfer::records
+
+namespace hpinfer {  // every layer speaks of it
+using records::InputError;
+}

@@ -1,7 +1,7 @@
 // What the hardware says of itself. Part of the result format: see result.hpp.
 //
-// A row covers one sitting of a job. A resumed job adds rows, so a rank may have several.
-// Counts are what was added during the sitting. A note says why figures are missing.
+// A row covers one launch of a job. A resumed job adds rows, so a rank may have several.
+// Counts are what was added during the launch. A note says why figures are missing.
 #pragma once
 
 #include <cstdint>
@@ -19,7 +19,7 @@ struct GpuHealth {
   std::optional<bool> ecc_enabled;
   std::optional<std::int64_t> ecc_corrected;
   std::optional<std::int64_t> ecc_uncorrected;
-  std::optional<std::int64_t> ecc_corrected_before;  ///< from the loading of the driver to the sitting
+  std::optional<std::int64_t> ecc_corrected_before;  ///< from the loading of the driver to the launch
   std::optional<std::int64_t> ecc_uncorrected_before;
   std::string ecc_note;
   // Before Ampere, GPUs retire pages instead.

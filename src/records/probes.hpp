@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "records/settings.hpp"
+#include "records/probe_figures.hpp"
 
 namespace hpinfer::records {
 
@@ -14,13 +14,7 @@ namespace hpinfer::records {
 struct ProbeRow {
   int rank = 0;             ///< the sender, for a link; -1 for all ranks together
   std::optional<int> peer;  ///< the receiver, for a link
-  /// gemm:        "gemm-fp16", "gemm-bf16", "gemm-fp32", "gemm-fp64"
-  /// memory:      "memory-read", "memory-copy"
-  /// host-device: "host-to-device", "device-to-host", and both with "-all-at-once"
-  /// links:       "link-within-node", "link-between-nodes"
-  /// collectives: "all-reduce", "all-gather", "all-to-all"
-  /// burn:        "burn-fp16" and so on, like gemm
-  std::string figure;
+  ProbeFigure figure{};
   std::int64_t size_bytes = 0;  ///< of the message, the buffer or the operands
   double time_s = 0;            ///< of one operation
   std::optional<double> tflop_per_s;
@@ -46,3 +40,7 @@ struct ProbeResult {
 };
 
 }  // namespace hpinfer::records
+
+namespace hpinfer {  // every layer speaks of these
+using records::ProbeFigure, records::ProbeResult, records::ProbeRow;
+}

@@ -2,6 +2,7 @@
 //
 // These structs are the result format: a member's name is its name in the HDF5 file, and the name's
 // suffix is its unit. So members may be added, but never renamed or removed. What was not measured is empty.
+// A stored `residual` is the output check's error, and `probes` of a rank or a server count check samples.
 #pragma once
 
 #include <cstdint>
@@ -286,6 +287,14 @@ struct RepeatSummary {
 };
 
 /// Where a rank ran.
+/// Whether a test's requests pass through this stage.
+inline bool has_stage(const TestResult& test, double Stages::* stage) {
+  if (stage == &Stages::send_lag_ms || stage == &Stages::pack_ms) return true;
+  if (stage == &Stages::ingest_ms || stage == &Stages::preprocess_ms)
+    return test.stages && (*test.stages).*stage > 0;
+  return test.endpoint.has_value() == (stage == &Stages::request_response_ms || stage == &Stages::unpack_ms);
+}
+
 struct RankInfo {
   int rank = 0;
   int node = 0;
@@ -334,7 +343,7 @@ struct JobResult {
   std::vector<TestResult> tests;
   std::vector<RepeatSummary> repeats;
   std::vector<std::string> plan;         ///< each test and probe, as its settings stood before it ran
-  std::vector<std::string> resumed_utc;  ///< the start of each later sitting
+  std::vector<std::string> resumed_utc;  ///< the start of each later launch
   std::vector<ProbeResult> probes;
   std::optional<Score> score;
   bool official = false;
@@ -346,3 +355,8 @@ struct JobResult {
 };
 
 }  // namespace hpinfer::records
+
+namespace hpinfer {  // every layer speaks of these
+using records::JobResult, records::RankInfo, records::TestResult;
+using records::LatencySummary, records::RankRow, records::Stages;
+}  // namespace hpinfer

@@ -1,19 +1,19 @@
-// The overall score of docs/rules.md. Part of the result format: see result.hpp.
+// The overall score of docs/reference/rules.md. Part of the result format: see result.hpp.
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <optional>
 #include <string>
-#include <string_view>
 #include <vector>
+
+#include "records/settings.hpp"
 
 namespace hpinfer::records {
 
 /// The size of the three models. Scores of different classes are never ranked together.
 enum class ScoreClass : std::uint8_t { full, small };
 
-constexpr auto spellings(ScoreClass /*tag*/) { return std::to_array<std::string_view>({"full", "small"}); }
+constexpr auto spellings(ScoreClass /*tag*/) { return words("full", "small"); }
 
 /// One of the three models. A figure is the mean over the runs of one test, which `*_test_index` names.
 struct ScorePart {

@@ -8,7 +8,6 @@
 #include <string>
 #include <string_view>
 #include <type_traits>
-#include <vector>
 
 namespace hpinfer::records {
 
@@ -25,38 +24,29 @@ enum class Encoding : std::uint8_t { automatic, json, binary };
 enum class Preprocess : std::uint8_t { untimed, timed };
 enum class Mode : std::uint8_t { performance, accuracy };
 
+template <class... Word>
+constexpr auto words(Word... word) {
+  return std::array{std::string_view(word)...};
+}
+
 // How each enumerator is written in options, decks and results, in the enumerators' order.
 constexpr auto spellings(Scenario /*tag*/) {
-  return std::to_array<std::string_view>({"offline", "server", "single-stream", "multi-stream"});
+  return words("offline", "server", "single-stream", "multi-stream");
 }
 constexpr auto spellings(Precision /*tag*/) {
-  return std::to_array<std::string_view>({"auto", "fp32", "fp16", "bf16", "fp8", "int8", "fp64"});
+  return words("auto", "fp32", "fp16", "bf16", "fp8", "int8", "fp64");
 }
-constexpr auto spellings(BackendKind /*tag*/) {
-  return std::to_array<std::string_view>({"auto", "cuda", "cpu", "reference", "remote"});
-}
-constexpr auto spellings(TransportKind /*tag*/) {
-  return std::to_array<std::string_view>({"auto", "nccl", "mpi", "http"});
-}
-constexpr auto spellings(Placement /*tag*/) {
-  return std::to_array<std::string_view>({"spread", "local", "clients", "endpoint"});
-}
-constexpr auto spellings(Bounds /*tag*/) {
-  return std::to_array<std::string_view>({"server", "interactive"});
-}
+constexpr auto spellings(BackendKind /*tag*/) { return words("auto", "cuda", "cpu", "reference", "remote"); }
+constexpr auto spellings(TransportKind /*tag*/) { return words("auto", "nccl", "mpi", "http"); }
+constexpr auto spellings(Placement /*tag*/) { return words("spread", "local", "clients", "endpoint"); }
+constexpr auto spellings(Bounds /*tag*/) { return words("server", "interactive"); }
 constexpr auto spellings(Probe /*tag*/) {
-  return std::to_array<std::string_view>({"gemm", "memory", "host-device", "links", "collectives", "burn"});
+  return words("gemm", "memory", "host-device", "links", "collectives", "burn");
 }
-constexpr auto spellings(Protocol /*tag*/) {
-  return std::to_array<std::string_view>({"kserve", "tf-serving", "openai"});
-}
-constexpr auto spellings(Encoding /*tag*/) {
-  return std::to_array<std::string_view>({"auto", "json", "binary"});
-}
-constexpr auto spellings(Preprocess /*tag*/) { return std::to_array<std::string_view>({"untimed", "timed"}); }
-constexpr auto spellings(Mode /*tag*/) {
-  return std::to_array<std::string_view>({"performance", "accuracy"});
-}
+constexpr auto spellings(Protocol /*tag*/) { return words("kserve", "tf-serving", "openai"); }
+constexpr auto spellings(Encoding /*tag*/) { return words("auto", "json", "binary"); }
+constexpr auto spellings(Preprocess /*tag*/) { return words("untimed", "timed"); }
+constexpr auto spellings(Mode /*tag*/) { return words("performance", "accuracy"); }
 
 template <class Enum>
   requires std::is_enum_v<Enum>
@@ -72,6 +62,8 @@ constexpr std::optional<Enum> from_name(std::string_view name) {
   }
   return std::nullopt;
 }
+
+constexpr bool is_gpu(BackendKind backend) { return backend == BackendKind::cuda; }
 
 /// One test, after sweeps are expanded. In a result, what was automatic or left out is filled in.
 struct TestSettings {
@@ -101,9 +93,7 @@ struct TestSettings {
   Bounds bounds = Bounds::server;  ///< Server: which of the model's bounds stand in for those left out
   std::optional<double> ttft_bound_ms;
   std::optional<double> tpot_bound_ms;
-  /// Set, it runs in place of a model, and only backend, transport, precision, duration, seed, timeout and
-  /// devices count.
-  std::optional<Probe> probe;
+  std::optional<Probe> probe;  ///< it runs in place of a model
   // Outside servers. With a protocol, every rank only sends.
   std::optional<Protocol> protocol;
   std::string endpoint;      ///< URLs, between commas
@@ -133,3 +123,8 @@ struct Property {
 };
 
 }  // namespace hpinfer::records
+
+namespace hpinfer {  // every layer speaks of these
+using records::BackendKind, records::Probe, records::Property, records::Scenario, records::TestSettings,
+    records::TransportKind;
+}

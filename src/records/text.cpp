@@ -1,19 +1,17 @@
 #include "records/text.hpp"
 
 #include <fmt/chrono.h>
-#include <fmt/format.h>
 #include <fmt/ranges.h>
 
 #include <algorithm>
 #include <array>
-#include <cctype>
+#include <boost/algorithm/string/case_conv.hpp>
 #include <cmath>
 #include <cstdint>
 #include <map>
 #include <numeric>
 #include <set>
 #include <utility>
-#include <vector>
 
 namespace hpinfer::records {
 namespace {
@@ -21,10 +19,10 @@ namespace {
 std::size_t edit_distance(std::string_view from, std::string_view to) {
   std::vector<std::size_t> row(to.size() + 1);
   std::iota(row.begin(), row.end(), 0);
-  for (const unsigned char letter : from) {
+  for (const char letter : from) {
     std::size_t diagonal = row[0]++;
     for (std::size_t column = 1; column < row.size(); ++column) {
-      const bool same = std::tolower(letter) == std::tolower(static_cast<unsigned char>(to[column - 1]));
+      const bool same = letter == to[column - 1];
       const std::size_t best = std::min({row[column] + 1, row[column - 1] + 1, diagonal + (same ? 0 : 1)});
       diagonal = std::exchange(row[column], best);
     }
@@ -45,10 +43,28 @@ std::string ranges_of(const std::set<std::uint64_t>& numbers, std::size_t digits
 
 }  // namespace
 
+std::string folded(std::string_view text, std::string_view ignored) {
+  std::string letters = boost::to_lower_copy(std::string(text));
+  std::erase_if(letters, [&](char letter) { return ignored.find(letter) != std::string_view::npos; });
+  return letters;
+}
+
+std::vector<std::string_view> split(std::string_view text, char separator) {
+  std::vector<std::string_view> pieces;
+  for (std::size_t begin = 0; begin <= text.size(); begin += pieces.back().size() + 1)
+    pieces.push_back(text.substr(begin, text.find(separator, begin) - begin));
+  return pieces;
+}
+
+std::string last_part(std::string_view path) {
+  path = path.substr(0, path.find_last_not_of('/') + 1);
+  return std::string(path.substr(path.rfind('/') + 1));
+}
+
 std::string nearest(std::string_view word, std::span<const std::string> choices) {
   // Letters that have changed places are the likeliest slip: "modle" means "model", and not "mode".
   const auto remoteness = [&](const std::string& choice) {
-    return std::pair(!std::ranges::is_permutation(word, choice), edit_distance(word, choice));
+    return std::pair(!std::ranges::is_permutation(word, choice), edit_distance(folded(word), folded(choice)));
   };
   return *std::ranges::min_element(choices, {}, remoteness);
 }

@@ -1,4 +1,4 @@
-// The HDF5 result file, as docs/results.md lays it out. Call these from one thread at a time.
+// The HDF5 result file, as docs/reference/results.md lays it out. Call these from one thread at a time.
 #pragma once
 
 #include <filesystem>
@@ -9,15 +9,15 @@
 
 namespace hpinfer::results {
 
-/// Throws records::InputError unless `save` could write there, and would replace nothing unasked.
+/// Throws InputError unless `save` could write there, and would replace nothing unasked.
 void check_writable(const std::filesystem::path& path, bool overwrite);
 
 /// Replaces the file in one step. On failure it throws std::runtime_error and leaves the last file whole.
-void save(const records::JobResult& result, const std::filesystem::path& path);
+void save(const JobResult& result, const std::filesystem::path& path);
 void save_text(std::string_view text, const std::filesystem::path& path);
 
-/// Throws records::InputError for a file that is missing, foreign, damaged or of a newer format.
-records::JobResult load(const std::filesystem::path& path);
+/// Throws InputError for a file that is missing, foreign, damaged or of a newer format.
+JobResult load(const std::filesystem::path& path);
 
 /// "1.14.6"
 std::string hdf5_version();

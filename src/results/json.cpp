@@ -1,12 +1,14 @@
 #include "results/json.hpp"
 
+#include <fmt/ranges.h>
+
 #include <iterator>
 #include <nlohmann/json.hpp>
 #include <set>
 #include <sstream>
 
+#include "records/keys.hpp"
 #include "results/members.hpp"
-#include "results/stages.hpp"
 
 namespace hpinfer::results {
 namespace {
@@ -37,8 +39,7 @@ Json milliseconds(const std::optional<T>& record) {
 }
 
 /// Only those that the test has, so that they add up to its latency.
-Json json_of_stages(const records::TestResult& test, const std::optional<records::Stages>& stages) {
-  using records::Stages;
+Json json_of_stages(const TestResult& test, const std::optional<Stages>& stages) {
   Json object = milliseconds(stages);
   if (!stages) return object;
   for (const auto& [name, stage] : {std::pair("transfer", &Stages::transfer_ms),
@@ -55,9 +56,9 @@ Json json_of_stages(const records::TestResult& test, const std::optional<records
   return object;
 }
 
-Json json_of_ranks(const records::TestResult& test) {
+Json json_of_ranks(const TestResult& test) {
   Json ranks = Json::array();
-  for (const records::RankRow& rank : test.ranks) {
+  for (const RankRow& rank : test.ranks) {
     ranks.push_back(with_members(Json(), rank, {"stages"}));
     ranks.back()["stages_ms"] = rank.requests > 0 ? json_of_stages(test, rank.stages) : Json();
   }
@@ -73,7 +74,7 @@ void blank_server_figures(Json& test) {
     test["tokens"][name] = nullptr;
 }
 
-Json json_of_test(const records::TestResult& test) {
+Json json_of_test(const TestResult& test) {
   const auto& settings = test.settings;
   Json object;
   object["model"] = settings.model;
@@ -106,13 +107,13 @@ Json json_of_test(const records::TestResult& test) {
 
 template <class T>
 Json json_of(const T& value) {
-  if constexpr (std::is_same_v<T, records::TestResult>) {
+  if constexpr (std::is_same_v<T, TestResult>) {
     return json_of_test(value);
   } else if constexpr (std::is_same_v<T, records::Accuracy>) {
     return with_members(Json(), value, {"predictions"});
   } else if constexpr (std::is_same_v<T, records::TokenFigures>) {
     return with_members(Json(), value, {"ttft", "tpot"});
-  } else if constexpr (std::is_same_v<T, std::vector<records::Property>>) {
+  } else if constexpr (std::is_same_v<T, std::vector<Property>>) {
     auto object = Json::object();
     for (const auto& property : value) object[property.name] = property.value;
     return object;
@@ -133,7 +134,7 @@ Json json_of(const T& value) {
 
 }  // namespace
 
-std::string to_json(const records::JobResult& result) {
+std::string to_json(const JobResult& result) {
   Json object;
   object["format_version"] = result.format_version;
   object["ranks"] = result.rank_count;
@@ -147,9 +148,9 @@ std::string to_json(const records::JobResult& result) {
   return object.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
 }
 
-std::string predictions_as_json_lines(const records::JobResult& result) {
+std::string predictions_as_json_lines(const JobResult& result) {
   std::string lines;
-  for (const records::TestResult& test : result.tests) {
+  for (const TestResult& test : result.tests) {
     if (!test.accuracy) continue;
     for (const records::Prediction& prediction : test.accuracy->predictions) {
       Json line{{"test", test.test_index + 1}, {"run", test.repeat_index + 1}};
@@ -162,6 +163,25 @@ std::string predictions_as_json_lines(const records::JobResult& result) {
     }
   }
   return lines;
+}
+
+std::string keys_as_json() {
+  std::vector<std::string> lines;
+  for (const records::Key& key : records::keys()) {
+    const auto needs = [&](const TestSettings& kind) {
+      return key.scope.holds(kind) && !key.scope.holds({});
+    };
+    const Json row{{"name", key.name},
+                   {"stored_as", key.field.stored_name()},
+                   {"default", key.field.spell({})},
+                   {"only_in_server", needs({.scenario = Scenario::server})},
+                   {"only_for_delay", needs({.model = "delay"})},
+                   {"defines_work", key.role == records::Role::work},
+                   {"label", key.label},
+                   {"official_only_by_default", key.official == records::Official::default_only}};
+    lines.push_back(row.dump());
+  }
+  return fmt::format("[\n{}\n]\n", fmt::join(lines, ",\n"));
 }
 
 std::string valid_utf8(const std::string& text) {

@@ -6,12 +6,14 @@
 
 namespace hpinfer::results {
 
-/// Indented JSON, ending in a newline. It leaves histograms, time series, traces and predictions to the HDF5
-/// file.
-std::string to_json(const records::JobResult& result);
+/// Indented JSON, ending in a newline. It has no histograms, time series, traces or predictions.
+std::string to_json(const JobResult& result);
 
 /// A line for each sample of each run in accuracy mode.
-std::string predictions_as_json_lines(const records::JobResult& result);
+std::string predictions_as_json_lines(const JobResult& result);
+
+/// The key table, as the analysis package needs it.
+std::string keys_as_json();
 
 /// Each byte that is not UTF-8 becomes U+FFFD.
 std::string valid_utf8(const std::string& text);

@@ -1,6 +1,5 @@
 #include "results/junit.hpp"
 
-#include <fmt/format.h>
 #include <fmt/ranges.h>
 
 #include <algorithm>
@@ -53,7 +52,7 @@ std::string suite(const std::string& name, const std::vector<Case>& cases) {
   return xml + "  </testsuite>\n";
 }
 
-std::vector<Case> runs_of(const records::JobResult& result) {
+std::vector<Case> runs_of(const JobResult& result) {
   std::vector<Case> cases;
   const auto add = [&](const std::string& label, const auto& run) {
     cases.push_back({fmt::format("{} {}", label, describe(run.settings)), run.valid ? "" : "failure",
@@ -75,7 +74,7 @@ Case case_of(const records::NodeCheck& check) {
 
 }  // namespace
 
-std::string to_junit(const records::JobResult& result) {
+std::string to_junit(const JobResult& result) {
   std::string xml = "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites name=\"hpinfer\">\n";
   xml += suite("runs", runs_of(result));
   if (result.acceptance) {

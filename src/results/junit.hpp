@@ -7,6 +7,6 @@
 namespace hpinfer::results {
 
 /// JUnit XML: a suite for the runs and, with acceptance, one for each node's checks.
-std::string to_junit(const records::JobResult& result);
+std::string to_junit(const JobResult& result);
 
 }  // namespace hpinfer::results

@@ -16,8 +16,8 @@ using Texts = std::vector<std::string>;
 
 /// Rows that hold tables of their own get a numbered group each.
 template <class T>
-constexpr bool is_list_of_groups = std::is_same_v<T, std::vector<records::TestResult>> ||
-                                   std::is_same_v<T, std::vector<records::ProbeResult>>;
+constexpr bool is_list_of_groups =
+    std::is_same_v<T, std::vector<TestResult>> || std::is_same_v<T, std::vector<ProbeResult>>;
 
 std::string name_of_test(std::size_t index) { return fmt::format("{:04}", index); }
 
@@ -162,10 +162,10 @@ bool read_member(const Group& parent, const std::string& name, T& value) {
 
 }  // namespace
 
-void write_result(const Group& root, const records::JobResult& result) { write_record(root, result); }
+void write_result(const Group& root, const JobResult& result) { write_record(root, result); }
 
-records::JobResult read_result(const Group& root) {
-  records::JobResult result;
+JobResult read_result(const Group& root) {
+  JobResult result;
   read_record(root, result);
   return result;
 }

@@ -1,4 +1,4 @@
-// How a result's members become attributes, datasets and groups: see docs/results.md.
+// How a result's members become attributes, datasets and groups: see docs/reference/results.md.
 #pragma once
 
 #include "records/result.hpp"
@@ -6,9 +6,9 @@
 
 namespace hpinfer::results {
 
-void write_result(const Group& root, const records::JobResult& result);
+void write_result(const Group& root, const JobResult& result);
 
 /// A member that the file lacks keeps its default.
-records::JobResult read_result(const Group& root);
+JobResult read_result(const Group& root);
 
 }  // namespace hpinfer::results

@@ -10,7 +10,6 @@
 #include <optional>
 #include <span>
 #include <utility>
-#include <vector>
 
 #include "load/early_stopping.hpp"
 #include "load/scenario.hpp"
@@ -19,9 +18,6 @@ namespace hpinfer::results {
 namespace {
 
 using records::HistogramBin;
-using records::LatencySummary;
-using records::Scenario;
-using records::TestResult;
 using Bins = std::span<const HistogramBin>;
 
 constexpr std::array scenario_names{"Offline", "Server", "SingleStream", "MultiStream"};
@@ -51,14 +47,14 @@ std::optional<double> sorted_ms(Bins bins, const LatencySummary& summary, std::i
 }
 
 /// One of the times that LoadGen reports.
-struct Figure {
+struct ReportedTime {
   std::string_view extreme_label;
   std::string_view percentile_label;
   std::size_t width;  ///< of either label in full, up to its colon
 };
-constexpr Figure latency_figure{"latency", "latency", 32};
-constexpr Figure ttft_figure{"First Token latency", "first token latency", 44};
-constexpr Figure tpot_figure{"Time per Output Token", "time to output token", 46};
+constexpr ReportedTime latency_figure{"latency", "latency", 32};
+constexpr ReportedTime ttft_figure{"First Token latency", "first token latency", 44};
+constexpr ReportedTime tpot_figure{"Time per Output Token", "time to output token", 46};
 
 class Writer {
  public:
@@ -192,7 +188,7 @@ class Writer {
     if (settings_.latency_bound_ms) server_early_stopping("", tokens.latency_over_bound.value_or(0));
   }
 
-  void distribution(const Figure& figure, const std::optional<LatencySummary>& summary, Bins bins) {
+  void distribution(const ReportedTime& figure, const std::optional<LatencySummary>& summary, Bins bins) {
     if (!summary) return;
     for (const auto& [name, ms] :
          {std::pair{"Min", summary->min_ms}, {"Max", summary->max_ms}, {"Mean", summary->mean_ms}})
@@ -215,12 +211,11 @@ class Writer {
         std::ranges::count_if(test_.ranks, [](const auto& row) { return row.issued > 0; }), 1);
   }
 
-  /// The end of a schedule that ran on, or was given up, is not recorded. Then this is the rate it was drawn
-  /// at.
+  /// The offered rate, where a schedule ran on or was given up, since its end is not recorded.
   [[nodiscard]] double scheduled_per_s() const {
     if (settings_.min_requests > 0 || test_.overloaded) return *test_.rate_offered_per_s;
     std::int64_t issued = 0;
-    for (const records::RankRow& row : test_.ranks) issued += row.issued;
+    for (const RankRow& row : test_.ranks) issued += row.issued;
     return static_cast<double>(issued) / settings_.duration_s;
   }
 
@@ -276,7 +271,7 @@ class Writer {
   }
 
   void warnings_and_errors() {
-    for (const records::RankRow& row : test_.ranks) {
+    for (const RankRow& row : test_.ranks) {
       errors_ += row.wrong_ids + row.wrong_checksums;
       if (row.residual && test_.residual_limit && !(*row.residual <= *test_.residual_limit)) ++errors_;
     }
@@ -286,7 +281,7 @@ class Writer {
   }
 
   const TestResult& test_;
-  const records::TestSettings& settings_;
+  const TestSettings& settings_;
   Scenario scenario_;
   std::int64_t errors_;
   std::string text_;

@@ -1,6 +1,5 @@
 #include "results/report.hpp"
 
-#include <fmt/format.h>
 #include <fmt/ranges.h>
 
 #include <algorithm>
@@ -15,8 +14,6 @@
 namespace hpinfer::results {
 namespace {
 
-using records::JobResult;
-using records::RankInfo;
 using Texts = std::vector<std::string>;
 
 std::string counted(std::size_t count, std::string_view noun) {
@@ -36,14 +33,14 @@ std::string field(std::string_view label, std::string_view text) {
   return text.empty() ? "" : paragraph(label, 11, text);
 }
 
-std::string listed(const std::vector<records::Property>& properties, std::string_view between) {
+std::string listed(const std::vector<Property>& properties, std::string_view between) {
   Texts entries;
   for (const auto& [name, value] : properties) entries.push_back(fmt::format("{}{}{}", name, between, value));
   return fmt::to_string(fmt::join(entries, ", "));
 }
 
-std::string value_of(const std::vector<records::Property>& properties, std::string_view name) {
-  const auto found = std::ranges::find(properties, name, &records::Property::name);
+std::string value_of(const std::vector<Property>& properties, std::string_view name) {
+  const auto found = std::ranges::find(properties, name, &Property::name);
   return found == properties.end() ? "-" : found->value;
 }
 
@@ -63,8 +60,7 @@ std::string kinds(std::string_view label, const JobResult& result,
 
 std::string gpu_of(const RankInfo& rank) {
   if (rank.pci_bus_id.empty()) return {};
-  auto text = fmt::format("{}, {}", rank.device,
-                          records::format_bytes(static_cast<double>(rank.device_memory_bytes)));
+  auto text = fmt::format("{}, {}", rank.device, records::format_bytes(rank.device_memory_bytes));
   if (rank.power_limit_w) text += fmt::format(", limit {} W", figure(rank.power_limit_w));
   if (!rank.driver.empty()) text += ", driver " + rank.driver;
   return text;
@@ -131,8 +127,8 @@ std::string notes(const JobResult& result) {
 
 std::string closing(const JobResult& result) {
   const auto runs = result.tests.size() + result.probes.size();
-  const std::size_t valid = std::ranges::count_if(result.tests, &records::TestResult::valid) +
-                            std::ranges::count_if(result.probes, &records::ProbeResult::valid);
+  const std::size_t valid = std::ranges::count_if(result.tests, &TestResult::valid) +
+                            std::ranges::count_if(result.probes, &ProbeResult::valid);
   std::string text = fmt::format("{} of {} valid.\n", valid, counted(runs, "run"));
   if (!result.complete) {
     text += fmt::format("INCOMPLETE: this holds {} of the {} planned.\n", runs,
@@ -145,13 +141,17 @@ std::string closing(const JobResult& result) {
 
 }  // namespace
 
-std::string report(const JobResult& result) {
+std::string report(const JobResult& result, ReportLength length) {
   const std::string rule = std::string(page_width, '=') + '\n';
-  const std::string acceptance = result.acceptance ? rule + acceptance_summary(result) : "";
-  return acceptance + rule + header(result) + rule + score_table(result) + probe_tables(result) +
-         results_table(result) + accuracy_table(result) + token_tables(result) + differing_settings(result) +
-         comparison_tables(result) + endpoint_tables(result) + detail_tables(result) + account_table(result) +
-         reasons(result) + notes(result) + limits(result) + '\n' + rule + closing(result);
+  std::string text = result.acceptance ? rule + acceptance_summary(result) : "";
+  text += rule + header(result) + rule + score_table(result) + probe_tables(result) + results_table(result) +
+          accuracy_table(result);
+  if (length == ReportLength::full) text += token_tables(result);
+  text += differing_settings(result);
+  if (length == ReportLength::full)
+    text +=
+        comparison_tables(result) + endpoint_tables(result) + detail_tables(result) + account_table(result);
+  return text + reasons(result) + notes(result) + limits(result) + '\n' + rule + closing(result);
 }
 
 }  // namespace hpinfer::results

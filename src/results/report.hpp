@@ -6,10 +6,12 @@
 
 namespace hpinfer::results {
 
+enum class ReportLength : std::uint8_t { full, brief };
+
 /// The text report, ending in a newline. Its length does not grow with the number of ranks.
-std::string report(const records::JobResult& result);
+std::string report(const JobResult& result, ReportLength length = ReportLength::full);
 
 /// The settings that bear on a test, on one line and as a deck spells them: "model=resnet50 scenario=...".
-std::string describe(const records::TestSettings& settings);
+std::string describe(const TestSettings& settings);
 
 }  // namespace hpinfer::results

@@ -1,4 +1,3 @@
-#include <fmt/format.h>
 
 #include <algorithm>
 #include <vector>
@@ -31,16 +30,16 @@ std::optional<double> mean_of(const Rows& rows, Figure TrafficRow::* member) {
 /// One line: the mean of `rows`, which may be a single one.
 void add_line(Table& table, const std::string& test, const std::string& who, const Rows& rows) {
   const auto mean = [&](auto member) { return mean_of(rows, member); };
-  const auto ms = [&](auto member) {
+  const auto time = [&](auto member) {
     const std::optional<double> value = mean(member);
-    return value && *value < 1 ? fmt::format("{:.3f}", *value) : figure(value);
+    return value && *value < 1 ? ms(value) : figure(value);
   };
   const auto bytes = [&](auto member) { return mean(member) ? records::format_bytes(*mean(member)) : "-"; };
-  table.add({test, rows.front().kind, who, ms(&TrafficRow::whole_ms), ms(&TrafficRow::compute_ms),
-             ms(&TrafficRow::waiting_ms), ms(&TrafficRow::latency_ms), ms(&TrafficRow::wire_ms),
+  table.add({test, rows.front().kind, who, time(&TrafficRow::whole_ms), time(&TrafficRow::compute_ms),
+             time(&TrafficRow::waiting_ms), time(&TrafficRow::latency_ms), time(&TrafficRow::wire_ms),
              bytes(&TrafficRow::sent_bytes), bytes(&TrafficRow::received_bytes),
              percent(mean(&TrafficRow::transfer_utilisation)), percent(mean(&TrafficRow::whole_utilisation)),
-             ms(&TrafficRow::link_latency_ms), bytes(&TrafficRow::link_bytes_per_s)});
+             time(&TrafficRow::link_latency_ms), bytes(&TrafficRow::link_bytes_per_s)});
 }
 
 void add_ranks(Table& table, const std::string& test, const Rows& rows) {
@@ -62,7 +61,7 @@ void add_ranks(Table& table, const std::string& test, const Rows& rows) {
 
 }  // namespace
 
-std::string account_table(const records::JobResult& result) {
+std::string account_table(const JobResult& result) {
   Table table({"<Test", "<Per", "Rank", "Whole", "Compute", "Waiting", "Latency", "Wire", "Sent", "Received",
                "Link use", "Of whole", "Fit ms", "Fit per s"});
   for (const auto& test : result.tests) {
@@ -76,7 +75,7 @@ std::string account_table(const records::JobResult& result) {
   return table.text("Between ranks, in ms per step or batch; a decode step is one token of each sequence");
 }
 
-std::string limits(const records::JobResult& result) {
+std::string limits(const JobResult& result) {
   std::string text;
   for (const auto& test : result.tests) {
     if (!test.limit_sentence.empty()) text += paragraph(label_of(test), 8, test.limit_sentence);

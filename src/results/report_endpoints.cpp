@@ -6,41 +6,25 @@
 
 #include "records/text.hpp"
 #include "results/report_parts.hpp"
-#include "results/stages.hpp"
 #include "results/text_layout.hpp"
 
 namespace hpinfer::results {
 namespace {
 
-using records::JobResult;
-using records::LatencySummary;
-using records::Stages;
-using records::TestResult;
-
 constexpr std::size_t most_rows_per_test = 8;
 constexpr std::size_t url_width = 44;
 
-std::string ms(std::optional<double> value) { return value ? fmt::format("{:.3f}", *value) : "-"; }
-
-std::optional<double> stage(const TestResult& test, double Stages::* member) {
-  return test.stages && has_stage(test, member) ? std::optional((*test.stages).*member) : std::nullopt;
-}
-
-std::optional<double> latency(const TestResult& test, double LatencySummary::* member) {
-  return test.latency ? std::optional((*test.latency).*member) : std::nullopt;
-}
-
-std::string stages_table(const JobResult& result) {
+std::string http_stages_table(const JobResult& result) {
   Table table({"<Test", "Send lag", "Ingest", "Pre-process", "Pack", "Request-response", "(Server's own)",
                "Unpack", "Mean", "p99.9", "Max"});
   for (const TestResult& test : result.tests) {
     if (!test.endpoint || !test.stages) continue;
-    const auto part = [&](double Stages::* member) { return ms(stage(test, member)); };
+    const auto part = [&](double Stages::* member) { return stage_ms(test, member); };
     table.add({label_of(test), part(&Stages::send_lag_ms), part(&Stages::ingest_ms),
                part(&Stages::preprocess_ms), part(&Stages::pack_ms), part(&Stages::request_response_ms),
                ms(test.endpoint->server_ms), part(&Stages::unpack_ms),
-               ms(latency(test, &LatencySummary::mean_ms)), ms(latency(test, &LatencySummary::p999_ms)),
-               ms(latency(test, &LatencySummary::max_ms))});
+               latency_ms(test, &LatencySummary::mean_ms), latency_ms(test, &LatencySummary::p999_ms),
+               latency_ms(test, &LatencySummary::max_ms)});
   }
   return table.text("Latency of outside servers in ms: the stages add up to the mean");
 }
@@ -54,8 +38,8 @@ std::string clients_table(const JobResult& result) {
     table.add({label_of(test), clipped(endpoint.software, 20), count(std::ssize(endpoint.servers)),
                count(test.settings.concurrency) + (endpoint.concurrency_tuned ? " (tuned)" : ""),
                figure(test.samples_per_s), count(endpoint.failed), count(endpoint.connections),
-               records::format_bytes(static_cast<double>(endpoint.received_bytes)),
-               percent(endpoint.client_busy), endpoint.checked ? "checked" : "NOT CHECKED"});
+               records::format_bytes(endpoint.received_bytes), percent(endpoint.client_busy),
+               endpoint.checked ? "checked" : "NOT CHECKED"});
   }
   return table.text("Outside servers");
 }
@@ -109,7 +93,7 @@ std::string side_by_side(const std::vector<const TestResult*>& tests) {
     table.add(cells);
   };
   const auto add_stage = [&](const char* name, double Stages::* member) {
-    add(name, [&](const TestResult& test) { return ms(stage(test, member)); });
+    add(name, [&](const TestResult& test) { return stage_ms(test, member); });
   };
   add("Served by", way_of);
   add("Precision", [](const TestResult& test) { return precision_in(test.settings); });
@@ -133,10 +117,10 @@ std::string side_by_side(const std::vector<const TestResult*>& tests) {
     return ms(test.endpoint ? test.endpoint->server_ms : test.stages->compute_ms);
   });
   add_stage("Unpack", &Stages::unpack_ms);
-  add("Mean latency", [](const TestResult& test) { return ms(latency(test, &LatencySummary::mean_ms)); });
-  add("p99 latency", [](const TestResult& test) { return ms(latency(test, &LatencySummary::p99_ms)); });
+  add("Mean latency", [](const TestResult& test) { return latency_ms(test, &LatencySummary::mean_ms); });
+  add("p99 latency", [](const TestResult& test) { return latency_ms(test, &LatencySummary::p99_ms); });
   add("Verdict", [](const TestResult& test) { return test.valid ? "VALID" : "INVALID"; });
-  const records::TestSettings& settings = tests.front()->settings;
+  const TestSettings& settings = tests.front()->settings;
   return table.text(fmt::format("Side by side: {} in {}, times in ms", printable(clipped(settings.model, 60)),
                                 name_of(settings.scenario)));
 }
@@ -144,11 +128,11 @@ std::string side_by_side(const std::vector<const TestResult*>& tests) {
 }  // namespace
 
 std::string endpoint_tables(const JobResult& result) {
-  return stages_table(result) + clients_table(result) + servers_table(result) + errors(result);
+  return http_stages_table(result) + clients_table(result) + servers_table(result) + errors(result);
 }
 
 std::string comparison_tables(const JobResult& result) {
-  std::map<std::pair<std::string, records::Scenario>, std::vector<const TestResult*>> groups;
+  std::map<std::pair<std::string, Scenario>, std::vector<const TestResult*>> groups;
   for (const TestResult& test : result.tests) {
     if (test.stages && !test.accuracy && test.repeat_index == 0)
       groups[{test.settings.model, test.settings.scenario}].push_back(&test);

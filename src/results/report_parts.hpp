@@ -12,32 +12,37 @@ namespace hpinfer::results {
 inline constexpr std::size_t model_width = 22;
 
 /// "3" for the third test; "3.2" for its second run, if it is repeated.
-std::string label_of(const records::TestResult& test);
+std::string label_of(const TestResult& test);
 
 /// "-" where it is not known, or there is no arithmetic.
-std::string precision_in(const records::TestSettings& settings);
+std::string precision_in(const TestSettings& settings);
+
+// To the microsecond; "-" for none.
+std::string ms(std::optional<double> value);
+std::string stage_ms(const TestResult& test, double Stages::* stage);
+std::string latency_ms(const TestResult& test, double LatencySummary::* member);
 
 /// What all tests share, on one line; then, test by test, what tells them apart.
-std::string common_settings(const records::JobResult& result);
-std::string differing_settings(const records::JobResult& result);
+std::string common_settings(const JobResult& result);
+std::string differing_settings(const JobResult& result);
 
-std::string acceptance_summary(const records::JobResult& result);
-std::string score_table(const records::JobResult& result);
+std::string acceptance_summary(const JobResult& result);
+std::string score_table(const JobResult& result);
 /// Official or not, and why.
-std::string standing(const records::JobResult& result);
+std::string standing(const JobResult& result);
 
-std::string probe_tables(const records::JobResult& result);
-std::string results_table(const records::JobResult& result);
-std::string token_tables(const records::JobResult& result);
-std::string detail_tables(const records::JobResult& result);
+std::string probe_tables(const JobResult& result);
+std::string results_table(const JobResult& result);
+std::string token_tables(const JobResult& result);
+std::string detail_tables(const JobResult& result);
 
-std::string endpoint_tables(const records::JobResult& result);
+std::string endpoint_tables(const JobResult& result);
 /// For a model and scenario that the job ran both by itself and on outside servers.
-std::string comparison_tables(const records::JobResult& result);
-std::string accuracy_table(const records::JobResult& result);
+std::string comparison_tables(const JobResult& result);
+std::string accuracy_table(const JobResult& result);
 
 /// Where the time between ranks goes; and each test's limit, in a sentence.
-std::string account_table(const records::JobResult& result);
-std::string limits(const records::JobResult& result);
+std::string account_table(const JobResult& result);
+std::string limits(const JobResult& result);
 
 }  // namespace hpinfer::results

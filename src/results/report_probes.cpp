@@ -2,7 +2,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cmath>
 #include <map>
 
 #include "records/text.hpp"
@@ -12,10 +11,7 @@
 namespace hpinfer::results {
 namespace {
 
-using records::JobResult;
-using records::ProbeResult;
-using records::ProbeRow;
-using Rows = std::vector<const ProbeRow*>;
+using ProbeRows = std::vector<const ProbeRow*>;
 
 struct Quantity {
   std::optional<double> ProbeRow::* member;
@@ -39,7 +35,7 @@ std::string place_of(const JobResult& result, const ProbeRow& row) {
   return row.peer ? fmt::format("{} to {}", rank(row.rank), rank(*row.peer)) : rank(row.rank);
 }
 
-void add_spread(Table& table, const JobResult& result, const std::string& label, Rows rows,
+void add_spread(Table& table, const JobResult& result, const std::string& label, ProbeRows rows,
                 const Quantity& quantity) {
   std::erase_if(rows, [&](const ProbeRow* row) { return !(row->*quantity.member); });
   if (rows.empty()) return;
@@ -49,18 +45,16 @@ void add_spread(Table& table, const JobResult& result, const std::string& label,
   };
   std::ranges::sort(rows, {}, value);
   const double median = (value(rows[(rows.size() - 1) / 2]) + value(rows[rows.size() / 2])) / 2;
-  table.add({label, rows.front()->figure + quantity.suffix, quantity.unit, text(value(rows.front())),
-             text(median), text(value(rows.back())),
+  table.add({label, format_as(rows.front()->figure) + quantity.suffix, quantity.unit,
+             text(value(rows.front())), text(median), text(value(rows.back())),
              place_of(result, quantity.less_is_better ? *rows.back() : *rows.front())});
 }
 
-void add_collective(Table& table, const std::string& label, const ProbeResult& probe, const Rows& rows) {
+void add_collective(Table& table, const std::string& label, const ProbeResult& probe, const ProbeRows& rows) {
   const auto [smallest, largest] = std::ranges::minmax(rows, {}, &ProbeRow::size_bytes);
-  const auto size = [](const ProbeRow* row) {
-    return records::format_bytes(static_cast<double>(row->size_bytes));
-  };
-  table.add({label, largest->figure, probe.transport_route, size(smallest), figure(smallest->time_s * 1e6),
-             size(largest), figure(largest->bytes_per_s.value() * 1e-9),
+  const auto size = [](const ProbeRow* row) { return records::format_bytes(row->size_bytes); };
+  table.add({label, format_as(largest->figure), probe.transport_route, size(smallest),
+             figure(smallest->time_s * 1e6), size(largest), figure(largest->bytes_per_s.value() * 1e-9),
              figure(largest->bus_bytes_per_s.value() * 1e-9)});
 }
 
@@ -73,7 +67,7 @@ std::string probe_tables(const JobResult& result) {
   std::string remarks;
   for (const ProbeResult& probe : result.probes) {
     const std::string label = std::to_string(probe.test_index + 1);
-    std::map<std::string, Rows> figures;
+    std::map<ProbeFigure, ProbeRows> figures;
     for (const ProbeRow& row : probe.rows) figures[row.figure].push_back(&row);
     for (const auto& [name, rows] : figures) {
       if (rows.front()->rank < 0) {

@@ -2,34 +2,23 @@
 
 #include "records/text.hpp"
 #include "results/report_parts.hpp"
-#include "results/stages.hpp"
 #include "results/text_layout.hpp"
 
 namespace hpinfer::results {
 namespace {
-
-using records::JobResult;
-using records::LatencySummary;
-using records::TestResult;
 
 std::string stages_table(const JobResult& result) {
   Table table({"<Test", "Send lag", "Ingest", "Pre-process", "Pack", "Transfer", "Queue", "Copy-in",
                "Compute", "Return", "Mean", "p99.9", "Max", "Clock error"});
   for (const auto& test : result.tests) {
     if (!test.stages || test.endpoint) continue;
-    const auto& stages = *test.stages;
-    const auto ms = [](double value) { return fmt::format("{:.3f}", value); };
-    const auto latency = [&](double LatencySummary::* member) {
-      return test.latency ? ms((*test.latency).*member) : "-";
-    };
-    const auto if_timed = [&](double records::Stages::* member) {
-      return has_stage(test, member) ? ms(stages.*member) : "-";
-    };
-    table.add({label_of(test), ms(stages.send_lag_ms), if_timed(&records::Stages::ingest_ms),
-               if_timed(&records::Stages::preprocess_ms), ms(stages.pack_ms), ms(stages.transfer_ms),
-               ms(stages.queue_ms), ms(stages.copy_in_ms), ms(stages.compute_ms), ms(stages.return_ms),
-               latency(&LatencySummary::mean_ms), latency(&LatencySummary::p999_ms),
-               latency(&LatencySummary::max_ms), ms(test.clock_uncertainty_ms)});
+    const auto part = [&](double Stages::* member) { return stage_ms(test, member); };
+    table.add({label_of(test), part(&Stages::send_lag_ms), part(&Stages::ingest_ms),
+               part(&Stages::preprocess_ms), part(&Stages::pack_ms), part(&Stages::transfer_ms),
+               part(&Stages::queue_ms), part(&Stages::copy_in_ms), part(&Stages::compute_ms),
+               part(&Stages::return_ms), latency_ms(test, &LatencySummary::mean_ms),
+               latency_ms(test, &LatencySummary::p999_ms), latency_ms(test, &LatencySummary::max_ms),
+               ms(test.clock_uncertainty_ms)});
   }
   table.drop_if_empty({"Ingest", "Pre-process"});
   return table.text("Latency in ms: the stages add up to the mean");
@@ -52,7 +41,7 @@ std::string server_table(const JobResult& result) {
   Table table({"<Test", "Offered/s", "Served/s", "Bound ms", "p99 ms", "Over bound", "Requests", "Required",
                "Latency growth"});
   for (const auto& test : result.tests) {
-    if (test.settings.scenario != records::Scenario::server) continue;
+    if (test.settings.scenario != Scenario::server) continue;
     table.add({label_of(test), figure(test.rate_offered_per_s), figure(test.samples_per_s),
                figure(test.settings.latency_bound_ms), figure_in(test.latency, &LatencySummary::p99_ms),
                count(test.over_bound), count(test.requests), count(test.requests_required),
@@ -64,8 +53,8 @@ std::string server_table(const JobResult& result) {
 std::string streams_table(const JobResult& result) {
   Table table({"<Test", "<Percentile", "At most ms", "Requests", "Required"});
   for (const auto& test : result.tests) {
-    const bool single = test.settings.scenario == records::Scenario::single_stream;
-    if (!single && test.settings.scenario != records::Scenario::multi_stream) continue;
+    const bool single = test.settings.scenario == Scenario::single_stream;
+    if (!single && test.settings.scenario != Scenario::multi_stream) continue;
     table.add({label_of(test), single ? "p90" : "p99", figure(test.early_stopping_ms), count(test.requests),
                count(test.requests_required)});
   }
@@ -77,7 +66,7 @@ std::string search_table(const JobResult& result) {
       {"<Test", "<Step", "Offered/s", "Seconds", "Requests", "p99 ms", "TTFT p99", "TPOT p99", "<Outcome"});
   for (const auto& test : result.tests) {
     for (const auto& step : test.search) {
-      table.add({label_of(test), step.confirming ? "confirm" : "probe", figure(step.rate_per_s),
+      table.add({label_of(test), step.confirming ? "full run" : "trial", figure(step.rate_per_s),
                  figure(step.duration_s), count(step.requests), figure(step.p99_ms), figure(step.ttft_p99_ms),
                  figure(step.tpot_p99_ms), step.passed ? "passed" : "failed"});
     }
@@ -144,7 +133,17 @@ std::string label_of(const TestResult& test) {
   return std::to_string(test.test_index + 1);
 }
 
-std::string precision_in(const records::TestSettings& settings) {
+std::string ms(std::optional<double> value) { return value ? fmt::format("{:.3f}", *value) : "-"; }
+
+std::string stage_ms(const TestResult& test, double Stages::* stage) {
+  return test.stages && has_stage(test, stage) ? ms((*test.stages).*stage) : "-";
+}
+
+std::string latency_ms(const TestResult& test, double LatencySummary::* member) {
+  return test.latency ? ms((*test.latency).*member) : "-";
+}
+
+std::string precision_in(const TestSettings& settings) {
   const bool has_none =
       settings.model == "delay" || (settings.protocol && settings.precision == records::Precision::automatic);
   return std::string(has_none ? "-" : records::name_of(settings.precision));

@@ -5,9 +5,6 @@
 namespace hpinfer::results {
 namespace {
 
-using records::JobResult;
-using records::LatencySummary;
-
 std::string bandwidth(std::optional<double> bytes_per_s) {
   return bytes_per_s > 0 ? records::format_bytes(*bytes_per_s) + "/s" : "-";
 }

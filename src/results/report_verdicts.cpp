@@ -1,5 +1,4 @@
 // The acceptance verdict and the score.
-#include <fmt/format.h>
 #include <fmt/ranges.h>
 
 #include <algorithm>
@@ -20,7 +19,7 @@ constexpr std::size_t most_suspects = 5;
 constexpr std::size_t most_warnings = 2;
 constexpr std::size_t longest_host_list = 300;
 
-std::string place_of(const Suspect& suspect) {
+std::string location_of(const Suspect& suspect) {
   if (suspect.rank < 0) return "the whole system";
   std::string text = fmt::format("{}, rank {}, {}", suspect.host, suspect.rank, suspect.part);
   if (suspect.peer_rank) text += fmt::format(" to {}, rank {}", suspect.peer_host, *suspect.peer_rank);
@@ -39,7 +38,7 @@ std::string parts(std::string_view label, const std::vector<Suspect>& suspects, 
   std::string text;
   for (std::size_t index = 0; index < std::min(most, suspects.size()); ++index) {
     const Suspect& suspect = suspects[index];
-    text += paragraph(label, indent, place_of(suspect)) +
+    text += paragraph(label, indent, location_of(suspect)) +
             paragraph("", indent + 2,
                       fmt::format("{}: {}", name_of(suspect.check), first_reasons(suspect.reason)));
     if (!suspect.cause.empty()) text += paragraph("", indent + 2, "likely cause: " + suspect.cause);
@@ -93,7 +92,7 @@ std::string parts_table(const records::Score& score) {
 
 }  // namespace
 
-std::string acceptance_summary(const records::JobResult& result) {
+std::string acceptance_summary(const JobResult& result) {
   if (!result.acceptance) return {};
   const records::Acceptance& acceptance = *result.acceptance;
   std::string text = paragraph("Acceptance", indent, name_of(acceptance.verdict)) +
@@ -103,17 +102,15 @@ std::string acceptance_summary(const records::JobResult& result) {
   return text + '\n' + outcomes(acceptance, result.node_count);
 }
 
-std::string score_table(const records::JobResult& result) {
-  return result.score ? parts_table(*result.score) : "";
-}
+std::string score_table(const JobResult& result) { return result.score ? parts_table(*result.score) : ""; }
 
-std::string standing(const records::JobResult& result) {
+std::string standing(const JobResult& result) {
   if (result.official) {
     const bool small = result.score && result.score->class_ == records::ScoreClass::small;
     return fmt::format("OFFICIAL{}, under ruleset {}.\n", small ? " in the small class" : "",
                        result.ruleset_version);
   }
-  const auto outside = [](const records::TestResult& test) { return test.endpoint.has_value(); };
+  const auto outside = [](const TestResult& test) { return test.endpoint.has_value(); };
   if (!result.score && std::ranges::any_of(result.tests, outside))
     return "UNOFFICIAL, and without a score: tests of outside servers are never official.\n";
   const auto lacks_tests = [](const std::string& reason) { return reason.starts_with("not run"); };

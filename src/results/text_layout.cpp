@@ -102,9 +102,8 @@ std::string Table::text(std::string_view title) const {
   if (rows_.size() == 1) return {};
   std::vector<std::size_t> widths(to_the_left_.size());
   for (const auto& row : rows_) {
-    for (std::size_t column = 0; column < widths.size(); ++column) {
+    for (std::size_t column = 0; column < widths.size(); ++column)
       widths[column] = std::max(widths[column], width_of(row.at(column)));
-    }
   }
   const auto filled = std::reduce(widths.begin(), widths.end());
   const std::size_t gap = filled + 2 * (widths.size() - 1) <= page_width ? 2 : 1;

@@ -39,6 +39,7 @@ class AnswerReader {
   virtual int read(int server, std::span<const std::byte> message) = 0;
 };
 
+using ReaderMaker = std::unique_ptr<AnswerReader> (*)(const AnswerReader::Setup& setup);
 std::unique_ptr<AnswerReader> make_batch_reader(const AnswerReader::Setup& setup);
 std::unique_ptr<AnswerReader> make_token_reader(const AnswerReader::Setup& setup);
 

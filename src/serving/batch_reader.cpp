@@ -28,7 +28,7 @@ class BatchReader final : public AnswerReader {
       outputs = outputs.subspan(output.size());
       if (answer.first_id + static_cast<std::int64_t>(index) != sent.id) ++account.wrong_ids;
       if (answer.checksums[index] != sample.checksum) ++account.wrong_checksums;
-      if (sample.probe >= 0) account.add_probe(setup_.check.residual(sample.probe, output));
+      if (sample.check_sample >= 0) account.add_check(setup_.check.output_error(sample.check_sample, output));
       if (setup_.feed != nullptr) setup_.feed->keep_outputs(sent.pool_index, output);
       account.flops += sample.flops;
       if ((sent.id + 1) % setup_.request_samples == 0) {

@@ -84,9 +84,8 @@ std::vector<std::vector<int>> replicas(std::span<const int> nodes, int servers, 
   std::iota(order.begin(), order.end(), 0);
   std::ranges::sort(order, {}, [&](int rank) { return std::pair(nodes[rank], rank); });
   std::vector<std::vector<int>> groups;
-  for (auto first = order.begin(); first != order.end(); first += tensor_parallel) {
+  for (auto first = order.begin(); first != order.end(); first += tensor_parallel)
     std::ranges::sort(groups.emplace_back(first, first + tensor_parallel));
-  }
   std::ranges::sort(groups);
   return groups;
 }

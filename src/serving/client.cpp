@@ -9,165 +9,124 @@
 namespace hpinfer::serving {
 
 using collectives::now_ns;
-using records::Scenario;
 
 Client::Client(const Setup& setup, const load::Demand& demand, Exchange& exchange, Ledger& ledger)
-    : setup_(setup), demand_(demand), exchange_(exchange), ledger_(ledger) {
-  const Cell& cell = setup.cell;
-  const auto make_reader = setup.model.decoder() != nullptr ? make_token_reader : make_batch_reader;
-  reader_ = make_reader(
-      {setup.pool, setup.check, load::samples_per_request(demand.scenario), exchange, ledger, setup.feed});
-  for (const int server : cell.servers) links_.push_back({.server = server});
-  issuing_ = !links_.empty();
-  if (issuing_ && demand.scenario == Scenario::server) {
-    arrivals_.emplace(demand.rate_per_s * cell.load_share, demand.seed, demand.run, cell.ranks[cell.self]);
-  }
+    : setup_(setup),
+      demand_(demand),
+      exchange_(exchange),
+      ledger_(ledger),
+      generator_({demand, setup.cell.load_share, setup.cell.ranks[setup.cell.self], ledger.start_ns()}, *this,
+                 ledger),
+      reader_(setup.make_reader({setup.pool, setup.check, load::samples_per_request(demand.scenario),
+                                 exchange, ledger, setup.feed})) {
+  for (const int member : setup.cell.servers) servers_.push_back({.member = member});
+  if (!demand.each_once || servers_.empty()) return;
+  setup.feed->rewind();
+  unchecked_servers_ = servers_.size();
+  unsent_ = setup.pool.size();
 }
 
 bool Client::step() {
   if (said_done_) return false;
   bool worked = false;
-  for (; const auto answer = exchange_.take_answer(); worked = true) accept(*answer);
-  if (issuing_ && demand_.each_once) {
-    worked |= issue_each_once(now_ns());
-  } else if (issuing_) {
-    worked |= arrivals_ ? issue_scheduled(now_ns()) : issue_to_fill(now_ns());
+  while (const auto answer = exchange_.take_answer()) {
+    accept(*answer);
+    worked = true;
   }
-  if (!issuing_ && outstanding_ == 0) {
+  const std::int64_t now = now_ns();
+  while (generator_.issue(now)) worked = true;
+  if (!generator_.issuing() && idle()) {
     exchange_.say_done();
     said_done_ = true;
   }
   return worked;
 }
 
-Client::Link& Client::least_loaded() {
-  Link* best = &links_[first_choice_];
-  for (std::size_t step = 1; step < links_.size(); ++step) {
-    Link& link = links_[(first_choice_ + step) % links_.size()];
-    if (link.outstanding < best->outstanding) best = &link;
+std::size_t Client::least_loaded() const {
+  std::size_t best = first_choice_;
+  for (std::size_t step = 1; step < servers_.size(); ++step) {
+    const std::size_t index = (first_choice_ + step) % servers_.size();
+    if (servers_[index].outstanding < servers_[best].outstanding) best = index;
   }
-  return *best;
+  return best;
 }
 
-bool Client::issue_scheduled(std::int64_t now) {
-  const auto elapsed_ns = static_cast<double>(now - ledger_.start_ns());
-  const double end_ns = demand_.duration_s * 1e9;
-  const auto due = [&] { return arrivals_->next_ns() <= elapsed_ns && arrivals_->next_ns() < end_ns; };
-  bool issued = false;
-  while (due()) {
-    Link& link = least_loaded();
-    const int room = std::min(setup_.limits.credit - link.outstanding, setup_.limits.message);
-    if (room == 0) break;
-    for (due_ns_.clear(); std::ssize(due_ns_) < room && due(); arrivals_->advance()) {
-      due_ns_.push_back(ledger_.start_ns() + static_cast<std::int64_t>(arrivals_->next_ns()));
-    }
-    send(link, now);
-    issued = true;
-  }
-  const bool more = arrivals_->next_ns() < end_ns;
-  ledger_.overloaded = more && demand_.hopeless(elapsed_ns, setup_.cell.load_share, ledger_.late);
-  issuing_ = more && !ledger_.overloaded;
-  return issued;
+int Client::room() const {
+  if (unchecked_servers_ > 0) return 1;
+  const Limits& limits = setup_.limits;
+  const int outstanding = servers_[least_loaded()].outstanding;
+  if (demand_.scenario == Scenario::server) return std::min(limits.credit - outstanding, limits.message);
+  const int samples = demand_.each_once ? std::min(limits.batch, setup_.pool.size() - unsent_) : limits.batch;
+  return outstanding + samples <= limits.offline_credit ? samples : 0;
 }
 
-bool Client::issue_to_fill(std::int64_t now) {
-  issuing_ = demand_.wants_more(static_cast<double>(now - ledger_.start_ns()), setup_.cell.load_share,
-                                ledger_.issued);
-  if (!issuing_) return false;
-  if (load::is_stream(demand_.scenario)) {
-    if (outstanding_ > 0) return false;
-    due_ns_.assign(load::samples_per_request(demand_.scenario), now);
-    send(least_loaded(), now);
-    return true;
-  }
-  const int samples = setup_.limits.batch;
-  bool issued = false;
-  for (Link* link = &least_loaded(); link->outstanding + samples <= setup_.limits.offline_credit;
-       link = &least_loaded()) {
-    due_ns_.assign(samples, now);
-    send(*link, now);
-    issued = true;
-  }
-  return issued;
+bool Client::has_inputs_left() {
+  // The pool can be filled again only when none of it is in flight.
+  if (unchecked_servers_ > 0 || unsent_ < setup_.pool.size() || !idle()) return true;
+  unsent_ = 0;
+  return setup_.feed->advance();
 }
 
-bool Client::issue_each_once(std::int64_t now) {
-  const auto send_from = [&](Link& link, int first, int samples) {
-    link.cursor = first;
-    due_ns_.assign(samples, now);
-    send(link, now);
-  };
-  if (ledger_.issued == 0) {
-    // However few the samples are, every server answers a probe.
-    setup_.feed->rewind();
-    for (Link& link : links_) send_from(link, 0, 1);
-    unsent_ = setup_.pool.size();
-  }
-  if (unsent_ == setup_.pool.size()) {
-    if (outstanding_ > 0) return false;
-    issuing_ = setup_.feed->advance();
-    unsent_ = 0;
-    return true;
-  }
-  Link& link = least_loaded();
-  const int samples = std::min(setup_.limits.batch, setup_.pool.size() - unsent_);
-  if (link.outstanding + samples > setup_.limits.offline_credit) return false;
-  send_from(link, std::exchange(unsent_, unsent_ + samples), samples);
-  return true;
+Client::ServerState& Client::next_server(int samples) {
+  if (unchecked_servers_ > 0) return servers_[--unchecked_servers_];
+  ServerState& server = servers_[least_loaded()];
+  if (demand_.each_once) server.cursor = std::exchange(unsent_, unsent_ + samples);
+  // A rank that only sends has several servers to itself, and gives each its turn.
+  if (!setup_.cell.serves()) first_choice_ = (first_choice_ + 1) % servers_.size();
+  return server;
 }
 
-void Client::send(Link& link, std::int64_t now) {
+int Client::send(std::span<const std::int64_t> due_ns, std::int64_t now) {
+  const int samples = static_cast<int>(due_ns.size());
+  ServerState& server = next_server(samples);
   // The time spent on the images of earlier messages is lag, to this one.
   if (setup_.feed != nullptr) now = now_ns();
   models::InputTimes input_times;
-  const int samples = static_cast<int>(due_ns_.size());
-  if (link.outstanding == 0) link.waiting_since_ns = now;
-  link.outstanding += samples;
+  if (server.outstanding == 0) server.waiting_since_ns = now;
+  server.outstanding += samples;
   outstanding_ += samples;
-  ledger_.issued += samples / load::samples_per_request(demand_.scenario);
-  // A rank that only sends has several servers to itself, and gives each its turn.
-  if (!setup_.cell.serves()) first_choice_ = (first_choice_ + 1) % links_.size();
+
   for (int sent = 0; sent < samples;) {
-    const int count = std::min(samples - sent, setup_.pool.size() - link.cursor);
+    const int count = std::min(samples - sent, setup_.pool.size() - server.cursor);
     Header header{.first_id = next_id_, .sample_bytes = std::vector<std::uint32_t>(count)};
     for (int index = 0; index < count && setup_.feed != nullptr; ++index)
-      setup_.feed->prepare(link.cursor + index, input_times);
+      setup_.feed->prepare(server.cursor + index, input_times);
     for (int index = 0; index < count; ++index) {
-      header.sample_bytes[index] = setup_.pool[link.cursor + index].bytes;
-      reader_->expect(link.server, {next_id_++, link.cursor + index, due_ns_[sent++], now, index + 1 == count,
-                                    input_times});
+      header.sample_bytes[index] = setup_.pool[server.cursor + index].bytes;
+      reader_->expect(server.member, {next_id_++, server.cursor + index, due_ns[sent++], now,
+                                      index + 1 == count, input_times});
     }
-    const auto payload = setup_.pool.run(link.cursor, count);
-    if (link.server != setup_.cell.self) ledger_.sent_bytes += static_cast<std::int64_t>(payload.size());
-    exchange_.send(link.server, std::move(header), payload);
-    link.cursor = (link.cursor + count) % setup_.pool.size();
+    const auto payload = setup_.pool.run(server.cursor, count);
+    if (server.member != setup_.cell.self) ledger_.sent_bytes += static_cast<std::int64_t>(payload.size());
+    exchange_.send(server.member, std::move(header), payload);
+    server.cursor = (server.cursor + count) % setup_.pool.size();
   }
+  return samples;
 }
 
 void Client::accept(const collectives::Mailbox::Letter& answer) {
-  Link& link = *std::ranges::find(links_, answer.from, &Link::server);
+  ServerState& server = *std::ranges::find(servers_, answer.from, &ServerState::member);
   const int completed = reader_->read(answer.from, answer.bytes);
-  link.waiting_since_ns = now_ns();
-  link.outstanding -= completed;
+  server.waiting_since_ns = now_ns();
+  server.outstanding -= completed;
   outstanding_ -= completed;
 }
 
 std::optional<double> Client::idle_for_s() const {
-  if (!issuing_ || !arrivals_) return std::nullopt;
-  const double left_ns = arrivals_->next_ns() - static_cast<double>(now_ns() - ledger_.start_ns());
-  // An arrival that is overdue waits for credit, not for the clock.
-  return left_ns > 0 ? std::optional(left_ns * 1e-9) : std::nullopt;
+  const auto wait_ns = generator_.wait_ns(now_ns());
+  return wait_ns ? std::optional(static_cast<double>(*wait_ns) * 1e-9) : std::nullopt;
 }
 
 void Client::check_servers_answer() const {
   // Longer than the time-out, so that a rank or a device that has stopped is the one to be named.
   const double patience_s = 2 * setup_.timeout_s + 5;
-  for (const Link& link : links_) {
-    if (link.outstanding > 0 && static_cast<double>(now_ns() - link.waiting_since_ns) > patience_s * 1e9) {
+  for (const ServerState& server : servers_) {
+    if (server.outstanding > 0 &&
+        static_cast<double>(now_ns() - server.waiting_since_ns) > patience_s * 1e9) {
       throw std::runtime_error(fmt::format(
           "rank {} is running, but no answer has come from it in {:g} s: the transport between the "
           "two is stuck",
-          setup_.cell.ranks[link.server], patience_s));
+          setup_.cell.ranks[server.member], patience_s));
     }
   }
 }

@@ -1,6 +1,5 @@
 #include "serving/input_feed.hpp"
 
-#include <fmt/format.h>
 #include <fmt/ranges.h>
 
 #include <tuple>

@@ -21,7 +21,7 @@ struct Turn {
 class InputFeed {
  public:
   struct Setup {
-    const records::TestSettings& settings;
+    const TestSettings& settings;
     const models::Model& model;
     const models::Dataset& dataset;
     Turn turn;

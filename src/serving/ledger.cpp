@@ -1,13 +1,12 @@
 #include "serving/ledger.hpp"
 
-#include <algorithm>
 #include <boost/pfr/core.hpp>
 #include <utility>
 
 namespace hpinfer::serving {
 namespace {
 
-records::Stages split_latency(const Completion& completion, std::int64_t offset_ns) {
+Stages split_latency(const Completion& completion, std::int64_t offset_ns) {
   const Timing& timing = completion.timing;
   const auto [ingest_ns, preprocess_ns] = completion.input_times;
   const std::int64_t received = timing.received_ns - offset_ns;
@@ -23,14 +22,14 @@ records::Stages split_latency(const Completion& completion, std::int64_t offset_
           .preprocess_ms = to_ms(preprocess_ns)};
 }
 
-void shift_server_clock(records::Stages& stages, double gained_ms) {
+void shift_server_clock(Stages& stages, double gained_ms) {
   stages.transfer_ms -= gained_ms;
   stages.return_ms += gained_ms;
 }
 
 }  // namespace
 
-void add_stages(records::Stages& total, const records::Stages& part, double weight) {
+void add_stages(Stages& total, const Stages& part, double weight) {
   boost::pfr::for_each_field(total, [&](double& stage, auto index) {
     stage += weight * boost::pfr::get<decltype(index)::value>(part);
   });
@@ -47,25 +46,26 @@ Ledger::Ledger(const Cell& cell, std::vector<collectives::ClockOffset> offsets, 
                const load::Bounds& bounds, std::size_t most_traces)
     : servers(cell.ranks.size()),
       latency{.bound_ms = bounds.latency_ms},
-      ttft{.bound_ms = bounds.ttft_ms},
-      tpot{.bound_ms = bounds.tpot_ms},
       cell_(&cell),
       offsets_(std::move(offsets)),
       start_ns_(start_ns),
+      bounds_(bounds),
       most_traces_(most_traces) {}
 
-bool Ledger::record_tokens(const TokenTimes& times) {
+bool TokenLedger::record(const TokenTimes& times) {
   input_tokens += times.input_tokens;
   output_tokens += times.output_tokens;
-  const bool slow = times.output_tokens > 1 && tpot.record(times.generation_ns / (times.output_tokens - 1));
-  return ttft.record(times.ttft_ns) || slow;
+  const bool starts_late = ttft.record(times.ttft_ns);
+  if (times.output_tokens <= 1) return starts_late;
+  const bool is_slow = tpot.record(times.generation_ns / (times.output_tokens - 1));
+  return starts_late || is_slow;
 }
 
 void Ledger::record(const Completion& completion) {
   record(completion, split_latency(completion, offsets_[completion.server].offset_ns));
 }
 
-bool Ledger::record(const Completion& completion, const records::Stages& stages) {
+bool Ledger::record(const Completion& completion, const Stages& stages) {
   const std::int64_t latency_ns = completion.answered_ns - completion.scheduled_ns;
   records::Trace trace{.server = completion.server,
                        .request = completion.request,
@@ -84,7 +84,8 @@ bool Ledger::record(const Completion& completion, const records::Stages& stages)
   ServerAccount& account = servers[completion.server];
   ++account.requests;
   account.scheduled_sum_s += trace.scheduled_s;
-  if (!latency.record(latency_ns) && !completion.tokens_late) return false;
+  const bool ends_late = latency.record(latency_ns);
+  if (!ends_late && !completion.tokens_late) return false;
   ++account.late;
   ++late;
   return true;

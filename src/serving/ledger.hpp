@@ -9,7 +9,7 @@
 
 #include "collectives/clock_offset.hpp"
 #include "load/histogram.hpp"
-#include "load/scenario.hpp"
+#include "load/load_generator.hpp"
 #include "load/statistics.hpp"
 #include "models/dataset.hpp"
 #include "records/result.hpp"
@@ -25,13 +25,13 @@ struct ServerAccount {
   double flops = 0;
   std::int64_t wrong_ids = 0;
   std::int64_t wrong_checksums = 0;
-  std::int64_t probes = 0;
-  double residual = 0;
+  std::int64_t check_samples = 0;
+  double output_error = 0;  ///< the worst
   double scheduled_sum_s = 0;
 
-  void add_probe(double probe_residual) {
-    ++probes;
-    residual = std::max(residual, probe_residual);
+  void add_check(double error) {
+    ++check_samples;
+    output_error = std::max(output_error, error);
   }
 };
 
@@ -69,9 +69,20 @@ struct Latencies {
 inline double to_ms(std::int64_t nanoseconds) { return static_cast<double>(nanoseconds) * 1e-6; }
 
 /// Adds `weight` times `part` to `total`.
-void add_stages(records::Stages& total, const records::Stages& part, double weight);
+void add_stages(Stages& total, const Stages& part, double weight);
 
-class Ledger {
+/// The samples of a language model.
+struct TokenLedger {
+  Latencies ttft;
+  Latencies tpot;
+  std::int64_t input_tokens = 0;
+  std::int64_t output_tokens = 0;
+
+  /// True if the sample missed a bound.
+  bool record(const TokenTimes& times);
+};
+
+class Ledger : public load::RequestCounts {
  public:
   /// `offsets` are by member, from just before `start_ns`.
   Ledger(const Cell& cell, std::vector<collectives::ClockOffset> offsets, std::int64_t start_ns,
@@ -79,9 +90,8 @@ class Ledger {
 
   void record(const Completion& completion);
   /// For an outside server, whose stages the client has timed itself. True if it missed a bound.
-  bool record(const Completion& completion, const records::Stages& stages);
-  /// For each sample of a language model. True if it missed a bound.
-  bool record_tokens(const TokenTimes& times);
+  bool record(const Completion& completion, const Stages& stages);
+  void expect_tokens() { tokens = {{.bound_ms = bounds_.ttft_ms}, {.bound_ms = bounds_.tpot_ms}}; }
   /// Takes the clocks' drift out of the stages that span two ranks, given the offsets as they are now.
   void correct_drift(std::span<const collectives::ClockOffset> offsets, std::int64_t now_ns);
 
@@ -90,19 +100,12 @@ class Ledger {
 
   std::vector<ServerAccount> servers;  ///< by member
   Latencies latency;
-  Latencies ttft;
-  Latencies tpot;
-  std::int64_t input_tokens = 0;
-  std::int64_t output_tokens = 0;
+  std::optional<TokenLedger> tokens;
   load::Trend growth;  ///< latency, or TTFT, over scheduled time
-  records::Stages stage_sums;
-  std::int64_t issued = 0;
-  std::int64_t failed = 0;  ///< only outside servers fail a request
-  std::int64_t late = 0;    ///< on any bound
+  Stages stage_sums;
   std::int64_t sent_bytes = 0;
   double last_answer_s = 0;
   double clock_uncertainty_ms = 0;
-  bool overloaded = false;
 
  private:
   void keep(const records::Trace& trace);
@@ -110,6 +113,7 @@ class Ledger {
   const Cell* cell_;
   std::vector<collectives::ClockOffset> offsets_;
   std::int64_t start_ns_;
+  load::Bounds bounds_;
   std::size_t most_traces_;
   std::int64_t trace_stride_ = 1;
   std::vector<records::Trace> traces_;  ///< `server` is a member here

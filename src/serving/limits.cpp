@@ -19,7 +19,7 @@ Limits plan_limits(const Cell& cell, int batch, double batch_s, std::size_t samp
   const auto per_client = [&](double batches) {
     return batch * static_cast<int>(std::ceil(batches / cell.clients_per_server));
   };
-  const int largest_request = load::samples_per_request(records::Scenario::multi_stream);
+  const int largest_request = load::samples_per_request(Scenario::multi_stream);
   return {.batch = batch,
           .message = std::max(batch, largest_request),
           .offline_credit = per_client(2 + std::round(std::min(batches_in(round_trip_s), 64.0))),
@@ -31,7 +31,7 @@ Limits plan_token_limits(const Cell& cell, int sequences, std::size_t sample_byt
   const auto per_client = [&](int samples) {
     return (samples + cell.clients_per_server - 1) / cell.clients_per_server;
   };
-  const int largest_request = load::samples_per_request(records::Scenario::multi_stream);
+  const int largest_request = load::samples_per_request(Scenario::multi_stream);
   return {.batch = 1,
           .message = largest_request,
           .offline_credit = per_client(sequences + sequences / 16),

@@ -33,7 +33,7 @@ struct TokenAnswer {
     std::int64_t id = 0;
     Timing timing;
     std::uint64_t checksum = 0;  ///< of the prompt and the tokens fed back, as the model read them
-    std::vector<float> logits;   ///< a probe's
+    std::vector<float> logits;   ///< a check sample's
   };
   int batch = 0;
   std::vector<Token> tokens;

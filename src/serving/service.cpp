@@ -1,5 +1,7 @@
 #include "serving/service.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <chrono>
 #include <thread>
@@ -28,6 +30,12 @@ void serve(Client& client, Server* server, Exchange& exchange, const Naps& naps,
       std::this_thread::sleep_for(std::chrono::duration<double>(nap_s));
     }
   }
+}
+
+void check_device_moves(std::int64_t began_ns, double timeout_s) {
+  if (collectives::now_ns() - began_ns <= to_ns(timeout_s)) return;
+  throw std::runtime_error(
+      fmt::format("the device has not finished a batch in {:g} s (see --timeout)", timeout_s));
 }
 
 }  // namespace hpinfer::serving

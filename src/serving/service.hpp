@@ -16,8 +16,7 @@ struct Naps {
 /// Called some twenty times a second. Returning false ends the run early.
 using Observer = std::function<bool()>;
 
-/// Runs a rank's client and server, on this thread, until its cell has finished. `server` is null on a rank
-/// that only sends.
+/// Runs a rank's client and its server, if it has one, on this thread, until its cell has finished.
 void serve(Client& client, Server* server, Exchange& exchange, const Naps& naps, const Observer& observe);
 
 }  // namespace hpinfer::serving

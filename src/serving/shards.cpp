@@ -10,14 +10,13 @@ namespace hpinfer::serving {
 namespace {
 
 /// The logits of the tokens that are multiples of `stride`. The check sees no others, so the device's choice
-/// is held against all of them here, and a wrong one spoils the lot.
+/// is compared with all of them here, and a wrong one spoils the lot.
 std::vector<float> checked_logits(std::span<const float> logits, int first_token, int stride,
                                   kernels::Choice choice) {
   const auto best = first_token + (std::ranges::max_element(logits) - logits.begin());
   std::vector<float> checked;
-  for (std::size_t index = (stride - first_token % stride) % stride; index < logits.size(); index += stride) {
+  for (std::size_t index = (stride - first_token % stride) % stride; index < logits.size(); index += stride)
     checked.push_back(choice.token == best ? logits[index] : std::numeric_limits<float>::quiet_NaN());
-  }
   return checked;
 }
 
@@ -94,9 +93,8 @@ std::optional<MergedReport> Leader::poll() {
     reports_.front() = std::move(*own);
     --missing_;
   }
-  for (; const auto letter = shard_.mailbox().receive(); --missing_) {
+  for (; const auto letter = shard_.mailbox().receive(); --missing_)
     reports_.at(letter->from) = records::decode<ShardReport>(letter->bytes);
-  }
   if (missing_ > 0) return std::nullopt;
   return merge(std::exchange(reports_, std::vector<ShardReport>(shard_.shards())));
 }

@@ -10,7 +10,7 @@ namespace {
 
 class TokenReader final : public AnswerReader {
  public:
-  explicit TokenReader(const Setup& setup) : setup_(setup) {}
+  explicit TokenReader(const Setup& setup) : setup_(setup) { setup.ledger.expect_tokens(); }
 
   void expect(int server, const SentSample& sample) override {
     const models::TextRequest request(setup_.pool.run(sample.pool_index, 1));
@@ -66,7 +66,8 @@ class TokenReader final : public AnswerReader {
     const bool whole = std::ssize(stream.tokens) == stream.request.output_tokens;
     if (!whole || end.checksum != stream.checksum) ++account.wrong_checksums;
     const models::SamplePool::Entry& sample = setup_.pool[stream.sent.pool_index];
-    if (sample.probe >= 0) account.add_probe(setup_.check.residual(sample.probe, end.logits));
+    if (sample.check_sample >= 0)
+      account.add_check(setup_.check.output_error(sample.check_sample, end.logits));
     if (setup_.feed != nullptr) setup_.feed->keep_tokens(stream.sent.pool_index, stream.tokens);
     account.flops += sample.flops;
   }
@@ -76,7 +77,7 @@ class TokenReader final : public AnswerReader {
                            .output_tokens = static_cast<int>(stream.tokens.size()),
                            .ttft_ns = stream.first_token_ns - stream.sent.scheduled_ns,
                            .generation_ns = now - stream.first_token_ns};
-    const bool late = setup_.ledger.record_tokens(times);
+    const bool late = setup_.ledger.tokens->record(times);
     // Only a stream has requests of several samples, and it has one request out at a time.
     if (++samples_ended_ % setup_.request_samples != 0) return;
     setup_.ledger.record({.server = stream.server,

@@ -26,27 +26,32 @@ void TokenScheduler::add(Request request) {
   waiting_.push_back(std::move(request));
 }
 
-bool TokenScheduler::admit_next(engine::Step& step) {
-  if (waiting_.empty() || free_slots_.empty()) return false;
+bool TokenScheduler::can_admit() const {
+  return !waiting_.empty() && !free_slots_.empty() && pages_of(waiting_.front()) <= std::ssize(free_pages_);
+}
+
+engine::Step::Admission TokenScheduler::admit_next() {
   const int pages = pages_of(waiting_.front());
-  if (pages > std::ssize(free_pages_)) return false;
   const int slot = running_.emplace_back(free_slots_.back());
   free_slots_.pop_back();
   slots_[slot] = {std::move(waiting_.front()), {free_pages_.rbegin(), free_pages_.rbegin() + pages}};
   free_pages_.resize(free_pages_.size() - pages);
   waiting_.pop_front();
-  step.admissions.push_back({slot, slots_[slot].pages});
-  return true;
+  return {slot, slots_[slot].pages};
 }
 
-TokenScheduler::Plan TokenScheduler::plan() {
-  Plan plan;
+TokenScheduler::ScheduledStep TokenScheduler::plan() {
+  ScheduledStep plan;
   std::vector<engine::Step::Part>& parts = plan.step.parts;
   for (const int slot : running_) {
     if (slots_[slot].produced > 0) parts.push_back({slot, slots_[slot].cached, 1});
   }
   int room = limits_.step_rows - static_cast<int>(parts.size());
-  for (std::size_t place = 0; room > 0 && (place < running_.size() || admit_next(plan.step)); ++place) {
+  for (std::size_t place = 0; room > 0; ++place) {
+    if (place == running_.size()) {
+      if (!can_admit()) break;
+      plan.step.admissions.push_back(admit_next());
+    }
     const Sequence& sequence = slots_[running_[place]];
     if (sequence.produced > 0) continue;
     const int rows = std::min(static_cast<int>(sequence.request.prompt.size()) - sequence.cached, room);
@@ -69,7 +74,7 @@ TokenScheduler::Plan TokenScheduler::plan() {
   return plan;
 }
 
-void TokenScheduler::commit(const Plan& plan, std::span<std::int32_t> tokens) {
+void TokenScheduler::commit(const ScheduledStep& plan, std::span<std::int32_t> tokens) {
   for (std::size_t index = 0; index < plan.purposes.size(); ++index) {
     const engine::Step::Part& part = plan.step.parts[index];
     Sequence& sequence = slots_[part.slot];

@@ -29,7 +29,7 @@ class TokenScheduler {
     bool finishes = false;
   };
 
-  struct Plan {
+  struct ScheduledStep {
     engine::Step step;
     std::vector<Purpose> purposes;  ///< by part
     int prompt_rows = 0;
@@ -41,9 +41,9 @@ class TokenScheduler {
   void add(Request request);
   [[nodiscard]] bool idle() const { return waiting_.empty() && running_.empty(); }
   /// Not while idle, and only after the last plan was committed.
-  [[nodiscard]] Plan plan();
+  [[nodiscard]] ScheduledStep plan();
   /// `tokens` is the model's choice for each part. Where a token is forced, it is put in that place.
-  void commit(const Plan& plan, std::span<std::int32_t> tokens);
+  void commit(const ScheduledStep& plan, std::span<std::int32_t> tokens);
 
   [[nodiscard]] int pages_in_use() const { return limits_.pages - static_cast<int>(free_pages_.size()); }
 
@@ -56,7 +56,8 @@ class TokenScheduler {
     std::int32_t last_token = 0;
   };
 
-  bool admit_next(engine::Step& step);
+  [[nodiscard]] bool can_admit() const;
+  engine::Step::Admission admit_next();
 
   engine::DecoderLimits limits_;
   std::deque<Request> waiting_;

@@ -33,7 +33,7 @@ bool TokenServer::step() {
     start_step();
     return true;
   }
-  const TokenScheduler::Plan done = *std::exchange(running_, std::nullopt);
+  const TokenScheduler::ScheduledStep done = *std::exchange(running_, std::nullopt);
   const int weight = running_weight_;
   scheduler_.commit(done, report->tokens);
   // The device gets its next step before anything else is done.
@@ -61,9 +61,9 @@ void TokenServer::accept(const Delivery& delivery) {
 }
 
 void TokenServer::start_step() {
-  TokenScheduler::Plan& plan = running_.emplace(scheduler_.plan());
-  running_weight_ =
-      setup_.account ? (plan.prompt_rows > 0 ? prefill_sampling_ : decode_sampling_).next_weight() : 0;
+  TokenScheduler::ScheduledStep& plan = running_.emplace(scheduler_.plan());
+  Sampling& sampling = plan.prompt_rows > 0 ? prefill_sampling_ : decode_sampling_;
+  running_weight_ = setup_.account ? sampling.next_weight() : 0;
   plan.step.timed = running_weight_ > 0;
   const std::int64_t now = now_ns();
   leader_.submit(plan.step);
@@ -74,7 +74,7 @@ void TokenServer::start_step() {
       std::max(steps_.peak_cache_share, 1.0 * scheduler_.pages_in_use() / setup_.limits.pages);
 }
 
-void TokenServer::stream_tokens(const TokenScheduler::Plan& plan, const MergedReport& report) {
+void TokenServer::stream_tokens(const TokenScheduler::ScheduledStep& plan, const MergedReport& report) {
   const std::int64_t now = now_ns();
   std::map<int, TokenAnswer> answers;
   auto logits = report.logits.begin();
@@ -101,7 +101,8 @@ void TokenServer::stream_tokens(const TokenScheduler::Plan& plan, const MergedRe
   for (const auto& [client, answer] : answers) exchange_.answer(client, answer);
 }
 
-void TokenServer::count_step(const TokenScheduler::Plan& plan, const MergedReport& report, int weight) {
+void TokenServer::count_step(const TokenScheduler::ScheduledStep& plan, const MergedReport& report,
+                             int weight) {
   ++counts_.batches;
   counts_.batched += std::ssize(plan.purposes);
   const bool decode = plan.prompt_rows == 0;
@@ -113,7 +114,8 @@ void TokenServer::count_step(const TokenScheduler::Plan& plan, const MergedRepor
     all_reduces_per_step_ = static_cast<int>(report.times.front().all_reduce_s.size());
   }
   steps_.summed_bytes += sent_bytes * all_reduces_per_step_ * shard_.shards();
-  (decode ? steps_.decode_s : steps_.prefill_s) += report.times.front().step_s;
+  double& time_of_kind_s = decode ? steps_.decode_s : steps_.prefill_s;
+  time_of_kind_s += report.times.front().step_s;
   steps_.prefill_tokens += plan.prompt_rows;
   if (!decode) return;
   steps_.decode_tokens += tokens;

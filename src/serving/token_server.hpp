@@ -48,8 +48,8 @@ class TokenServer final : public Server {
 
   void accept(const Delivery& delivery);
   void start_step();
-  void stream_tokens(const TokenScheduler::Plan& plan, const MergedReport& report);
-  void count_step(const TokenScheduler::Plan& plan, const MergedReport& report, int weight);
+  void stream_tokens(const TokenScheduler::ScheduledStep& plan, const MergedReport& report);
+  void count_step(const TokenScheduler::ScheduledStep& plan, const MergedReport& report, int weight);
 
   Setup setup_;
   Exchange& exchange_;
@@ -57,7 +57,7 @@ class TokenServer final : public Server {
   Shard shard_;
   Leader leader_;
   TokenScheduler scheduler_;
-  std::optional<TokenScheduler::Plan> running_;
+  std::optional<TokenScheduler::ScheduledStep> running_;
   int running_weight_ = 0;
   std::unordered_map<std::int64_t, Ticket> tickets_;
   std::int64_t next_key_ = 0;

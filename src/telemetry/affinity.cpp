@@ -1,14 +1,12 @@
 #include "telemetry/affinity.hpp"
 
-#include <strings.h>
-
 #include <algorithm>
 #include <iterator>
 #include <map>
 #include <vector>
 
-#include "telemetry/environment.hpp"
-#include "telemetry/sysfs.hpp"
+#include "inputs/environment.hpp"
+#include "records/text.hpp"
 #include "telemetry/topology.hpp"
 
 namespace hpinfer::telemetry {
@@ -121,8 +119,8 @@ Binding binding_of(const Seat& own, const std::vector<Seat>& seats, const Cores&
 
 /// Then the OpenMP runtime has pinned the main thread before main(), and the launcher's mask is lost.
 bool openmp_binds() {
-  if (const auto bind = variable("OMP_PROC_BIND")) return strcasecmp(bind->c_str(), "false") != 0;
-  return variable("OMP_PLACES") || variable("GOMP_CPU_AFFINITY");
+  if (const auto bind = inputs::variable("OMP_PROC_BIND")) return records::folded(*bind) != "false";
+  return inputs::variable("OMP_PLACES") || inputs::variable("GOMP_CPU_AFFINITY");
 }
 
 }  // namespace

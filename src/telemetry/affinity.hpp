@@ -5,7 +5,7 @@
 #include <span>
 #include <string>
 
-#include "telemetry/sources.hpp"
+#include "telemetry/sysfs.hpp"
 
 namespace hpinfer::telemetry {
 

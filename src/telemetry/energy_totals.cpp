@@ -1,6 +1,5 @@
 #include "telemetry/energy_totals.hpp"
 
-#include <fmt/format.h>
 #include <fmt/ranges.h>
 
 #include <algorithm>
@@ -14,7 +13,6 @@ namespace hpinfer::telemetry {
 namespace {
 
 using records::EnergyReading;
-using records::RankInfo;
 using Readings = std::vector<const EnergyReading*>;
 /// A node's number, with the name of something in it.
 using Place = std::pair<int, std::string>;
@@ -29,9 +27,8 @@ Readings once_per_device(std::span<const EnergyReading> readings, std::span<cons
   std::set<Place> seen;
   Readings distinct;
   for (const auto& reading : readings) {
-    if (reading.scope == scope && seen.emplace(ranks[reading.rank].node, reading.device).second) {
+    if (reading.scope == scope && seen.emplace(ranks[reading.rank].node, reading.device).second)
       distinct.push_back(&reading);
-    }
   }
   return distinct;
 }

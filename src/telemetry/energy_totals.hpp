@@ -16,7 +16,7 @@ struct EnergySummary {
 
 /// Adds up all ranks' readings, once per physical device and scope by scope.
 /// `ranks`, indexed by rank, gives the `node` and `pci_bus_id` of each: the devices that a total must cover.
-EnergySummary total_energy(std::span<const records::EnergyReading> readings,
-                           std::span<const records::RankInfo> ranks, std::int64_t samples);
+EnergySummary total_energy(std::span<const records::EnergyReading> readings, std::span<const RankInfo> ranks,
+                           std::int64_t samples);
 
 }  // namespace hpinfer::telemetry

@@ -1,40 +1,19 @@
 #include "telemetry/gpu_mapping.hpp"
 
-#include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include <algorithm>
-#include <cctype>
 #include <string>
 #include <vector>
 
 #include "records/errors.hpp"
+#include "records/key_values.hpp"
+#include "records/text.hpp"
 
 namespace hpinfer::telemetry {
 namespace {
 
 using Gpus = std::span<const kernels::DeviceInfo>;
-
-/// In lower case, without blanks.
-std::string folded(std::string_view text) {
-  std::string plain;
-  for (const unsigned char letter : text) {
-    if (std::isspace(letter) == 0) plain += static_cast<char>(std::tolower(letter));
-  }
-  return plain;
-}
-
-std::vector<std::string> split_at_commas(std::string_view text) {
-  std::vector<std::string> entries(1);
-  for (const char letter : text) {
-    if (letter == ',') {
-      entries.emplace_back();
-    } else {
-      entries.back() += letter;
-    }
-  }
-  return entries;
-}
+using records::folded;
 
 bool is_uuid(const std::string& entry) { return entry.starts_with("gpu-") || entry.starts_with("mig-"); }
 
@@ -45,7 +24,7 @@ bool is_ordinal(const std::string& entry) {
 [[noreturn]] void refuse(Gpus visible, std::string_view entry, std::string_view why) {
   std::vector<std::string> choices;
   for (const auto& gpu : visible) choices.push_back(fmt::format("{} ({})", choices.size(), gpu.uuid));
-  throw records::InputError(
+  throw InputError(
       fmt::format("devices: \"{}\" {}; the visible GPUs are {}", entry, why, fmt::join(choices, ", ")));
 }
 
@@ -53,9 +32,8 @@ int find_gpu(Gpus visible, const std::string& written) {
   const auto entry = folded(written);
   std::vector<int> matches;
   for (int ordinal = 0; ordinal < std::ssize(visible); ++ordinal) {
-    if (is_uuid(entry) ? folded(visible[ordinal].uuid).starts_with(entry) : std::stoi(entry) == ordinal) {
+    if (is_uuid(entry) ? folded(visible[ordinal].uuid).starts_with(entry) : std::stoi(entry) == ordinal)
       matches.push_back(ordinal);
-    }
   }
   if (matches.size() == 1) return matches.front();
   refuse(visible, written,
@@ -65,14 +43,13 @@ int find_gpu(Gpus visible, const std::string& written) {
 }  // namespace
 
 int choose_gpu(Gpus visible, int local_rank, std::string_view devices) {
-  if (visible.empty()) throw records::InputError("no GPU is visible to this rank");
-  if (folded(devices).empty()) return local_rank % static_cast<int>(visible.size());
-  const auto entries = split_at_commas(devices);
+  if (visible.empty()) throw InputError("no GPU is visible to this rank");
+  if (records::trim(devices).empty()) return local_rank % static_cast<int>(visible.size());
+  const auto entries = records::split_commas(devices);
   for (const auto& written : entries) {
     const auto entry = folded(written);
-    if (!is_ordinal(entry) && !is_uuid(entry)) {
+    if (!is_ordinal(entry) && !is_uuid(entry))
       refuse(visible, written, "is neither an ordinal nor a UUID that starts with GPU- or MIG-");
-    }
   }
   // Only this rank's entry has to be visible: a launcher may hide the other ranks' GPUs.
   return find_gpu(visible, entries[local_rank % entries.size()]);

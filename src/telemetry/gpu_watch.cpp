@@ -1,6 +1,5 @@
 #include "telemetry/gpu_watch.hpp"
 
-#include <fmt/format.h>
 #include <fmt/ranges.h>
 
 #include <algorithm>
@@ -13,7 +12,7 @@ void keep_highest(std::optional<Number>& kept, std::optional<double> seen) {
   if (seen && (!kept || *seen > *kept)) kept = seen;
 }
 
-bool is_busy(const Figure& reasons) {
+bool is_busy(const Reading& reasons) {
   return reasons.value && (static_cast<std::uint64_t>(*reasons.value) & throttle::idle) == 0;
 }
 
@@ -30,7 +29,7 @@ GpuWatch::GpuWatch(int rank, const std::string& pci_bus_id, const Sources& sourc
 }
 
 void GpuWatch::sample(double time_s) {
-  const Figure reasons = gpu_.throttle_bits();
+  const Reading reasons = gpu_.throttle_bits();
   row_.slowdown_note = reasons.problem;
   if (reasons.value) sample_slowdown(static_cast<std::uint64_t>(*reasons.value), time_s - sampled_until_s_);
   sampled_until_s_ = time_s;
@@ -51,7 +50,7 @@ void GpuWatch::sample_slowdown(std::uint64_t reasons, double interval_s) {
 }
 
 void GpuWatch::sample_pcie(bool was_busy) {
-  const Figure lanes = gpu_.pcie_lanes();
+  const Reading lanes = gpu_.pcie_lanes();
   row_.pcie_note = lanes.problem;
   keep_highest(row_.pcie_generation, gpu_.pcie_generation().value);
   if (!lanes.value) return;
@@ -102,7 +101,7 @@ void GpuWatch::read_counters() {
 records::GpuHealth GpuWatch::read(double time_s) {
   sample(time_s);
   read_counters();
-  const Figure max_lanes = gpu_.pcie_max_lanes();
+  const Reading max_lanes = gpu_.pcie_max_lanes();
   keep_highest(row_.pcie_max_lanes, max_lanes.value);
   keep_highest(row_.pcie_max_generation, gpu_.pcie_max_generation().value);
 

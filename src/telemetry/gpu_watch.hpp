@@ -2,14 +2,13 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
 #include <set>
 #include <string>
 
 #include "records/health.hpp"
 #include "telemetry/growth.hpp"
 #include "telemetry/nvml.hpp"
-#include "telemetry/sources.hpp"
+#include "telemetry/sysfs.hpp"
 
 namespace hpinfer::telemetry {
 

@@ -10,7 +10,7 @@ namespace hpinfer::telemetry {
 /// How much a counter has grown since its first reading. Somebody may reset it meanwhile.
 class Growth {
  public:
-  void add(const Figure& reading) {
+  void add(const Reading& reading) {
     problem_ = reading.problem;
     if (!reading.value) return;
     if (first_) {

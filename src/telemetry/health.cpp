@@ -4,37 +4,27 @@
 
 #include <algorithm>
 #include <array>
-#include <chrono>
-#include <condition_variable>
-#include <mutex>
 #include <optional>
 #include <string_view>
-#include <thread>
 
-#include "telemetry/gpu_watch.hpp"
 #include "telemetry/inventory.hpp"
-#include "telemetry/nccl_log.hpp"
-#include "telemetry/port_watch.hpp"
-#include "telemetry/sysfs.hpp"
 
 namespace hpinfer::telemetry {
 namespace {
 
-using Clock = std::chrono::steady_clock;
 using Seconds = std::chrono::duration<double>;
 
 /// Those that name a process or a log may differ between healthy ranks.
-bool is_per_process(const records::Property& setting) {
+bool is_per_process(const Property& setting) {
   const std::string& name = setting.name;
   return name == "NCCL_HOSTID" || name == "NCCL_COMM_ID" || name.starts_with("NCCL_DEBUG") ||
          name.ends_with("_DUMP_FILE");
 }
 
-std::string as_lines(const std::vector<records::Property>& properties) {
+std::string as_lines(const std::vector<Property>& properties) {
   std::string lines;
-  for (const auto& [name, value] : properties) {
+  for (const auto& [name, value] : properties)
     lines += fmt::format("{}{}={}", lines.empty() ? "" : "\n", name, value.substr(0, value.find('\n')));
-  }
   return lines;
 }
 
@@ -53,58 +43,41 @@ std::optional<bool> has_peer_memory(const Sources& sources) {
 
 }  // namespace
 
-class HealthWatch::Sampler {
- public:
-  explicit Sampler(const HealthSetup& setup)
-      : software_{.rank = setup.rank, .libraries = as_lines(setup.libraries)} {
-    if (!setup.pci_bus_id.empty()) {
-      software_.peer_memory = has_peer_memory(setup.sources);
-      if (setup.accounts_for_gpu) gpu_.emplace(setup.rank, setup.pci_bus_id, setup.sources);
-    }
-    if (setup.reads_node) ports_.emplace(setup.rank, setup.sources);
-    if (setup.uses_nccl) {
-      auto settings = nccl_settings(setup.sources);
-      nccl_.emplace(settings);
-      std::erase_if(settings, is_per_process);
-      software_.nccl_settings = as_lines(settings);
-    }
-    if (gpu_ || nccl_)
-      thread_ = std::jthread(
-          [this, period = Seconds(setup.period_s)](const std::stop_token& stop) { run(stop, period); });
+HealthWatch::HealthWatch(const HealthSetup& setup)
+    : software_{.rank = setup.rank, .libraries = as_lines(setup.libraries)} {
+  if (!setup.pci_bus_id.empty()) {
+    software_.peer_memory = has_peer_memory(setup.sources);
+    if (setup.accounts_for_gpu) gpu_.emplace(setup.rank, setup.pci_bus_id, setup.sources);
   }
-
-  records::Health read() {
-    const std::scoped_lock lock(mutex_);
-    records::Health health{.software = {software_}};
-    if (gpu_) health.gpus.push_back(gpu_->read(elapsed_s()));
-    if (ports_) health.ports = ports_->read(elapsed_s());
-    if (nccl_) nccl_->describe(health.software.front());
-    return health;
+  if (setup.reads_node) ports_.emplace(setup.rank, setup.sources);
+  if (setup.uses_nccl) {
+    auto settings = nccl_settings(setup.sources);
+    nccl_.emplace(settings);
+    std::erase_if(settings, is_per_process);
+    software_.nccl_settings = as_lines(settings);
   }
+  if (gpu_ || nccl_)
+    thread_ = std::jthread(
+        [this, period_s = setup.period_s](const std::stop_token& stop) { sample_until(stop, period_s); });
+}
 
- private:
-  [[nodiscard]] double elapsed_s() const { return Seconds(Clock::now() - start_).count(); }
+records::Health HealthWatch::read() {
+  const std::scoped_lock lock(mutex_);
+  records::Health health{.software = {software_}};
+  if (gpu_) health.gpus.push_back(gpu_->read(elapsed_s()));
+  if (ports_) health.ports = ports_->read(elapsed_s());
+  if (nccl_) nccl_->describe(health.software.front());
+  return health;
+}
 
-  void run(const std::stop_token& stop, Seconds period) {
-    std::unique_lock lock(mutex_);
-    while (!wake_.wait_for(lock, stop, period, [&] { return stop.stop_requested(); })) {
-      if (nccl_) nccl_->relay();
-      if (gpu_) gpu_->sample(elapsed_s());
-    }
+double HealthWatch::elapsed_s() const { return Seconds(std::chrono::steady_clock::now() - start_).count(); }
+
+void HealthWatch::sample_until(const std::stop_token& stop, double period_s) {
+  std::unique_lock lock(mutex_);
+  while (!wake_.wait_for(lock, stop, Seconds(period_s), [&] { return stop.stop_requested(); })) {
+    if (nccl_) nccl_->relay();
+    if (gpu_) gpu_->sample(elapsed_s());
   }
-
-  Clock::time_point start_ = Clock::now();
-  records::RankSoftware software_;
-  std::optional<GpuWatch> gpu_;
-  std::optional<PortWatch> ports_;
-  std::optional<NcclLog> nccl_;
-  std::mutex mutex_;
-  std::condition_variable_any wake_;
-  std::jthread thread_;  ///< last, so that it ends first
-};
-
-HealthWatch::HealthWatch(const HealthSetup& setup) : sampler_(std::make_unique<Sampler>(setup)) {}
-HealthWatch::~HealthWatch() = default;
-records::Health HealthWatch::read() { return sampler_->read(); }
+}
 
 }  // namespace hpinfer::telemetry

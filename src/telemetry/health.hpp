@@ -1,13 +1,14 @@
 // What a rank's GPU, ports and libraries say of themselves while a job runs.
 #pragma once
 
-#include <memory>
-#include <string>
-#include <vector>
+#include <chrono>
+#include <condition_variable>
+#include <mutex>
+#include <thread>
 
-#include "records/health.hpp"
-#include "records/settings.hpp"
-#include "telemetry/sources.hpp"
+#include "telemetry/gpu_watch.hpp"
+#include "telemetry/nccl_log.hpp"
+#include "telemetry/port_watch.hpp"
 
 namespace hpinfer::telemetry {
 
@@ -17,7 +18,7 @@ struct HealthSetup {
   bool accounts_for_gpu = false;  ///< true on one rank per physical GPU
   bool reads_node = false;        ///< true on one rank per node
   bool uses_nccl = false;
-  std::vector<records::Property> libraries;
+  std::vector<Property> libraries;
   Sources sources;
   double period_s = 0.5;  ///< between samples
 };
@@ -26,16 +27,22 @@ struct HealthSetup {
 class HealthWatch {
  public:
   explicit HealthWatch(const HealthSetup& setup);
-  HealthWatch(const HealthWatch&) = delete;
-  HealthWatch& operator=(const HealthWatch&) = delete;
-  ~HealthWatch();
 
   /// This rank's rows, for the whole time since construction. What cannot be read is empty, with a note.
   records::Health read();
 
  private:
-  class Sampler;
-  std::unique_ptr<Sampler> sampler_;
+  [[nodiscard]] double elapsed_s() const;
+  void sample_until(const std::stop_token& stop, double period_s);
+
+  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+  records::RankSoftware software_;
+  std::optional<GpuWatch> gpu_;
+  std::optional<PortWatch> ports_;
+  std::optional<NcclLog> nccl_;
+  std::mutex mutex_;
+  std::condition_variable_any wake_;
+  std::jthread thread_;  ///< last, so that it ends first
 };
 
 }  // namespace hpinfer::telemetry

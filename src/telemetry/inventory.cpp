@@ -10,16 +10,15 @@
 #include <cctype>
 #include <cerrno>
 #include <chrono>
-#include <fstream>
 #include <map>
 #include <string_view>
 #include <system_error>
 
+#include "inputs/environment.hpp"
+#include "records/text.hpp"
 #include "telemetry/affinity.hpp"
-#include "telemetry/environment.hpp"
 #include "telemetry/nccl_log.hpp"
 #include "telemetry/nvml.hpp"
-#include "telemetry/sysfs.hpp"
 
 namespace hpinfer::telemetry {
 namespace {
@@ -28,8 +27,7 @@ using Path = std::filesystem::path;
 
 /// From a file of "key: value" lines. Empty if there is no such key.
 std::string proc_value(const Path& file, std::string_view key) {
-  std::ifstream lines(file);
-  for (std::string line; std::getline(lines, line);) {
+  for (const std::string& line : lines_if_readable(file)) {
     if (!line.starts_with(key)) continue;
     const auto value = line.find_first_not_of(": \t", line.find(':'));
     if (value != std::string::npos) return line.substr(value);
@@ -49,12 +47,12 @@ std::string cpu_model(const Sources& sources, std::string_view architecture) {
 
 /// The smallest step seen on the clock that times requests.
 double timer_resolution_s() {
-  using Clock = std::chrono::steady_clock;
-  auto smallest = Clock::duration::max();
+  using std::chrono::steady_clock;
+  auto smallest = steady_clock::duration::max();
   for (int trial = 0; trial < 50; ++trial) {
-    const auto before = Clock::now();
-    auto after = Clock::now();
-    while (after == before) after = Clock::now();
+    const auto before = steady_clock::now();
+    auto after = steady_clock::now();
+    while (after == before) after = steady_clock::now();
     smallest = std::min(smallest, after - before);
   }
   return std::chrono::duration<double>(smallest).count();
@@ -78,7 +76,7 @@ bool looks_secret(std::string entry) {
   constexpr auto signs =
       std::to_array<std::string_view>({"auth", "cookie", "credential", "jwt", "key", "passphrase", "passw",
                                        "precondition", "secret", "token", "@"});
-  std::ranges::transform(entry, entry.begin(), [](unsigned char letter) { return std::tolower(letter); });
+  entry = records::folded(entry);
   return std::ranges::any_of(signs, [&](auto sign) { return entry.find(sign) != std::string::npos; });
 }
 
@@ -101,7 +99,7 @@ bool cgroup_denies_every_gpu(const Sources& sources) {
 /// Where NCCL looks for settings, the strongest first.
 std::vector<Path> nccl_files(const Sources& sources) {
   std::vector<Path> files;
-  if (const auto named = variable("NCCL_CONF_FILE"); named && !named->empty()) {
+  if (const auto named = inputs::variable("NCCL_CONF_FILE"); named && !named->empty()) {
     files.emplace_back(*named);
   } else if (const passwd* user = getpwuid(getuid())) {
     files.push_back(sources.root / Path(user->pw_dir).relative_path() / ".nccl.conf");
@@ -111,7 +109,7 @@ std::vector<Path> nccl_files(const Sources& sources) {
 }
 
 std::string how_withheld(const Sources& sources) {
-  const auto cuda = variable("CUDA_VISIBLE_DEVICES");
+  const auto cuda = inputs::variable("CUDA_VISIBLE_DEVICES");
   if (cuda == "" || cuda == "-1" || cuda == "NoDevFiles")
     return fmt::format("CUDA_VISIBLE_DEVICES is \"{}\"", *cuda);
   if (cgroup_denies_every_gpu(sources)) return "the job was allocated none of them";
@@ -120,7 +118,7 @@ std::string how_withheld(const Sources& sources) {
 
 }  // namespace
 
-void describe_host(records::RankInfo& rank, const Sources& sources) {
+void describe_host(RankInfo& rank, const Sources& sources) {
   utsname system{};
   if (uname(&system) != 0) throw std::system_error(errno, std::generic_category(), "uname");
   rank.host = system.nodename;
@@ -132,7 +130,7 @@ void describe_host(records::RankInfo& rank, const Sources& sources) {
   rank.gpus_on_node = gpu_presence(sources).on_node;
 }
 
-void describe_device(records::RankInfo& rank, const kernels::DeviceInfo& device, const Sources& sources) {
+void describe_device(RankInfo& rank, const kernels::DeviceInfo& device, const Sources& sources) {
   rank.device = device.name;
   rank.device_uuid = device.uuid;
   rank.pci_bus_id = device.pci_bus_id;
@@ -154,8 +152,8 @@ bool has_other_processes(const kernels::DeviceInfo& gpu, int ranks, const Source
   return !board.is_partitioned() && board.processes().value_or(0) > ranks;
 }
 
-std::vector<records::Property> steering_environment() {
-  std::vector<records::Property> variables;
+std::vector<Property> steering_environment() {
+  std::vector<Property> variables;
   for (char** next = environ; *next != nullptr; ++next) {
     const std::string entry = *next;
     const auto equals = entry.find('=');
@@ -163,21 +161,20 @@ std::vector<records::Property> steering_environment() {
     if (!steers(name) || looks_secret(entry)) continue;
     if (const auto value = NcclLog::users_variable(name)) variables.push_back({name, *value});
   }
-  std::ranges::sort(variables, {}, &records::Property::name);
+  std::ranges::sort(variables, {}, &Property::name);
   return variables;
 }
 
-std::vector<records::Property> nccl_settings(const Sources& sources) {
+std::vector<Property> nccl_settings(const Sources& sources) {
   std::map<std::string, std::string> found;
   for (const auto& [name, value] : steering_environment()) found.emplace(name, value);
   for (const Path& file : nccl_files(sources)) {
-    std::ifstream lines(file);
-    for (std::string line; std::getline(lines, line);) {
+    for (const std::string& line : lines_if_readable(file)) {
       if (const auto equals = line.find('='); equals != std::string::npos && !looks_secret(line))
         found.emplace(line.substr(0, equals), line.substr(equals + 1));
     }
   }
-  std::vector<records::Property> settings;
+  std::vector<Property> settings;
   for (const auto& [name, value] : found) {
     if (name.starts_with("NCCL_")) settings.push_back({name, value});
   }
@@ -199,7 +196,7 @@ bool gpu_is_reachable(const std::string& pci_bus_id, const Sources& sources) {
   const Path gpus = sources.root / "proc/driver/nvidia/gpus";
   const Path information = gpus / pci_bus_id / "information";
   // A container lists only its own GPUs. Where none is listed, nothing speaks against this one.
-  if (!std::ifstream(information)) return entries_of(gpus).empty();
+  if (access(information.c_str(), R_OK) != 0) return entries_of(gpus).empty();
   const auto minor = proc_value(information, "Device Minor");
   return minor.empty() || access((sources.root / "dev" / ("nvidia" + minor)).c_str(), R_OK | W_OK) == 0;
 }

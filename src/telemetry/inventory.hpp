@@ -7,27 +7,26 @@
 
 #include "kernels/device.hpp"
 #include "records/result.hpp"
-#include "telemetry/sources.hpp"
+#include "telemetry/sysfs.hpp"
 
 namespace hpinfer::telemetry {
 
-/// Fills host, kernel, cpu_model, cpus, numa_nodes, timer_resolution_s and gpus_on_node. Call it after
-/// binding.
-void describe_host(records::RankInfo& rank, const Sources& sources = {});
+/// Fills host, kernel, cpu_model, cpus, numa_nodes, timer_resolution_s and gpus_on_node. Bind the rank first.
+void describe_host(RankInfo& rank, const Sources& sources = {});
 
 /// Fills device, device_uuid, pci_bus_id and device_memory_bytes; for a GPU, also its architecture and what
 /// NVML tells of its driver, clocks, memory bus and power limits.
-void describe_device(records::RankInfo& rank, const kernels::DeviceInfo& device, const Sources& sources = {});
+void describe_device(RankInfo& rank, const kernels::DeviceInfo& device, const Sources& sources = {});
 
 /// Whether NVML counts more processes on a GPU than the job's `ranks`. It cannot tell for a MIG slice.
 bool has_other_processes(const kernels::DeviceInfo& gpu, int ranks, const Sources& sources = {});
 
 /// The variables that steer the libraries and the launcher, by name. None that looks like a credential.
-std::vector<records::Property> steering_environment();
+std::vector<Property> steering_environment();
 
 /// NCCL's settings, by name: from the environment, else the user's file, else the node's. None that looks
 /// like a credential.
-std::vector<records::Property> nccl_settings(const Sources& sources = {});
+std::vector<Property> nccl_settings(const Sources& sources = {});
 
 /// This process's largest resident size so far.
 std::int64_t peak_memory_bytes();

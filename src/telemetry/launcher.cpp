@@ -10,7 +10,7 @@
 #include <string_view>
 #include <utility>
 
-#include "telemetry/environment.hpp"
+#include "inputs/environment.hpp"
 
 namespace hpinfer::telemetry {
 namespace {
@@ -21,7 +21,9 @@ std::optional<std::int64_t> number_in(std::string_view text) {
   return parsed ? std::optional(number) : std::nullopt;
 }
 
-std::optional<std::int64_t> number_of(const char* name) { return number_in(variable(name).value_or("")); }
+std::optional<std::int64_t> number_of(const char* name) {
+  return number_in(inputs::variable(name).value_or(""));
+}
 
 /// Slurm sets SLURM_JOB_END_TIME only from 23.02 on.
 std::optional<std::int64_t> ask_for_end_time(const std::string& job) {
@@ -53,7 +55,7 @@ Launch launch() {
 
 std::optional<double> job_time_left_s() {
   auto end = number_of("SLURM_JOB_END_TIME");
-  if (const auto job = variable("SLURM_JOB_ID"); job && !end) end = ask_for_end_time(*job);
+  if (const auto job = inputs::variable("SLURM_JOB_ID"); job && !end) end = ask_for_end_time(*job);
   if (end <= 0) return std::nullopt;
   return std::max<double>(0, *end - std::time(nullptr));
 }

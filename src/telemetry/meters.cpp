@@ -1,7 +1,5 @@
 #include "telemetry/meters.hpp"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <utility>
 
@@ -13,7 +11,7 @@ using Meters = std::vector<Meter>;
 
 constexpr double micro = 1e-6;
 
-std::function<Figure()> reader(Path file, double unit) {
+std::function<Reading()> reader(Path file, double unit) {
   return [file = std::move(file), unit] { return read_number(file).times(unit); };
 }
 

@@ -8,7 +8,6 @@
 #include <vector>
 
 #include "telemetry/nvml.hpp"
-#include "telemetry/sources.hpp"
 #include "telemetry/sysfs.hpp"
 
 namespace hpinfer::telemetry {
@@ -27,8 +26,8 @@ struct Meter {
   std::string_view scope;
   std::string name;
   std::string device;
-  std::function<Figure()> joules;  ///< a counter; preferred for energy
-  std::function<Figure()> watts;
+  std::function<Reading()> joules;  ///< a counter; preferred for energy
+  std::function<Reading()> watts;
   double wrap_j = 0;             ///< where the counter returns to zero; 0 if it never does
   double shortest_window_s = 1;  ///< ten steps of a counter that advances at 10 Hz
   std::string note;

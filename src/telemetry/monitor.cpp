@@ -9,9 +9,9 @@
 #include <utility>
 
 #include "records/text.hpp"
+#include "telemetry/energy_integrator.hpp"
 #include "telemetry/meters.hpp"
 #include "telemetry/series.hpp"
-#include "telemetry/tally.hpp"
 
 namespace hpinfer::telemetry {
 namespace {
@@ -23,21 +23,19 @@ constexpr Seconds sampling_period{0.25};
 
 double seconds_since(Clock::time_point start) { return Seconds(Clock::now() - start).count(); }
 
-std::string utc_now() { return records::format_utc(std::chrono::system_clock::now()); }
-
-std::vector<Tally> start_tallies(const std::vector<Meter>& meters, Clock::time_point start) {
-  std::vector<Tally> tallies(meters.begin(), meters.end());
-  for (auto& tally : tallies) tally.read(seconds_since(start));
-  return tallies;
+std::vector<EnergyIntegrator> start_integrators(const std::vector<Meter>& meters, Clock::time_point start) {
+  std::vector<EnergyIntegrator> integrators(meters.begin(), meters.end());
+  for (auto& integrator : integrators) integrator.read(seconds_since(start));
+  return integrators;
 }
 
 /// Empty unless every meter of the scope has a figure.
-std::optional<double> watts_of(const std::vector<Tally>& tallies, std::string_view scope) {
+std::optional<double> watts_of(const std::vector<EnergyIntegrator>& integrators, std::string_view scope) {
   std::optional<double> sum;
-  for (const auto& tally : tallies) {
-    if (tally.meter().scope != scope) continue;
-    if (!tally.watts()) return std::nullopt;
-    sum = sum.value_or(0) + *tally.watts();
+  for (const auto& integrator : integrators) {
+    if (integrator.meter().scope != scope) continue;
+    if (!integrator.watts()) return std::nullopt;
+    sum = sum.value_or(0) + *integrator.watts();
   }
   return sum;
 }
@@ -68,13 +66,13 @@ class Monitor::Sampler {
   void measure_idle(double seconds) {
     if (!has_meter()) return;
     const auto start = Clock::now();
-    auto tallies = start_tallies(meters_, start);
+    auto integrators = start_integrators(meters_, start);
     for (Seconds left(seconds); left.count() > 0; left -= sampling_period) {
       std::this_thread::sleep_for(std::min(left, sampling_period));
-      for (auto& tally : tallies) tally.read(seconds_since(start));
+      for (auto& integrator : integrators) integrator.read(seconds_since(start));
     }
-    std::ranges::transform(tallies, idle_w_.begin(), [](const Tally& tally) {
-      return tally.energy_j().times(1 / tally.window_s()).value;
+    std::ranges::transform(integrators, idle_w_.begin(), [](const EnergyIntegrator& integrator) {
+      return integrator.energy_j().times(1 / integrator.window_s()).value;
     });
   }
 
@@ -102,15 +100,15 @@ class Monitor::Sampler {
 
  private:
   void run(const std::stop_token& stop) {
-    const auto start_utc = utc_now();
-    auto tallies = start_tallies(meters_, start_);
+    const auto start_utc = records::utc_now();
+    auto integrators = start_integrators(meters_, start_);
     Series series;
     for (bool last = false; !last;) {
       last = sleep(stop);
-      for (auto& tally : tallies) tally.read(seconds_since(start_));
-      series.add(next_point(watts_of(tallies, power_scope_)));
+      for (auto& integrator : integrators) integrator.read(seconds_since(start_));
+      series.add(next_point(watts_of(integrators, power_scope_)));
     }
-    window_ = {readings(tallies, start_utc, utc_now()), series.points()};
+    window_ = {readings(integrators, start_utc, records::utc_now()), series.points()};
   }
 
   /// Returns whether it was cut short.
@@ -139,13 +137,13 @@ class Monitor::Sampler {
     return point;
   }
 
-  std::vector<records::EnergyReading> readings(const std::vector<Tally>& tallies,
+  std::vector<records::EnergyReading> readings(const std::vector<EnergyIntegrator>& integrators,
                                                const std::string& start_utc,
                                                const std::string& end_utc) const {
     std::vector<records::EnergyReading> rows;
-    for (std::size_t index = 0; index < tallies.size(); ++index) {
+    for (std::size_t index = 0; index < integrators.size(); ++index) {
       const Meter& meter = meters_[index];
-      const Figure energy = tallies[index].energy_j();
+      const Reading energy = integrators[index].energy_j();
       rows.push_back({.rank = rank_,
                       .scope = std::string(meter.scope),
                       .meter = meter.name,
@@ -153,7 +151,7 @@ class Monitor::Sampler {
                       .device = meter.device,
                       .energy_j = energy.value,
                       .idle_w = idle_w_[index],
-                      .window_s = tallies[index].window_s(),
+                      .window_s = integrators[index].window_s(),
                       .start_utc = start_utc,
                       .end_utc = end_utc,
                       .note = energy.value ? meter.note : energy.problem});

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "records/result.hpp"
-#include "telemetry/sources.hpp"
+#include "telemetry/sysfs.hpp"
 
 namespace hpinfer::telemetry {
 
@@ -55,8 +55,7 @@ class Monitor {
   void start(std::function<Work()> work);
   Window stop();
 
-  /// The latest power of the meters that this rank accounts for, in their first scope. Never waits for a
-  /// meter.
+  /// The latest power of the meters that this rank accounts for, in their first scope. Never waits.
   [[nodiscard]] std::optional<Power> power() const;
 
  private:

@@ -13,7 +13,7 @@
 #include <map>
 #include <system_error>
 
-#include "telemetry/environment.hpp"
+#include "inputs/environment.hpp"
 
 namespace hpinfer::telemetry {
 namespace {
@@ -25,12 +25,12 @@ std::map<std::string, std::optional<std::string>>& displaced() {
 }
 
 void displace(const char* name, const std::string& value) {
-  displaced().emplace(name, variable(name));
+  displaced().emplace(name, inputs::variable(name));
   setenv(name, value.c_str(), 1);
 }
 
-std::string setting(const std::vector<records::Property>& settings, std::string_view name) {
-  const auto found = std::ranges::find(settings, name, &records::Property::name);
+std::string setting(const std::vector<Property>& settings, std::string_view name) {
+  const auto found = std::ranges::find(settings, name, &Property::name);
   return found != settings.end() ? found->value : "";
 }
 
@@ -58,7 +58,7 @@ bool holds(std::string_view text, std::string_view part) { return text.find(part
 
 }  // namespace
 
-NcclLog::NcclLog(const std::vector<records::Property>& settings) : private_file_(nullptr, std::fclose) {
+NcclLog::NcclLog(const std::vector<Property>& settings) : private_file_(nullptr, std::fclose) {
   const std::string level = setting(settings, "NCCL_DEBUG");
   const std::string file = setting(settings, "NCCL_DEBUG_FILE");
   const auto is = [&](const char* name) { return strcasecmp(level.c_str(), name) == 0; };
@@ -102,7 +102,7 @@ NcclLog::~NcclLog() {
 
 std::optional<std::string> NcclLog::users_variable(const std::string& name) {
   const auto found = displaced().find(name);
-  return found != displaced().end() ? found->second : variable(name.c_str());
+  return found != displaced().end() ? found->second : inputs::variable(name.c_str());
 }
 
 void NcclLog::take(std::string_view line) {

@@ -20,7 +20,7 @@ namespace hpinfer::telemetry {
 class NcclLog {
  public:
   /// `settings` are the user's.
-  explicit NcclLog(const std::vector<records::Property>& settings);
+  explicit NcclLog(const std::vector<Property>& settings);
   NcclLog(const NcclLog&) = delete;
   NcclLog& operator=(const NcclLog&) = delete;
   ~NcclLog();

@@ -63,8 +63,6 @@ constexpr double nano = 1e-9;
 
 }  // namespace
 
-void NvmlGpu::Unload::operator()(void* library) const { dlclose(library); }
-
 std::string NvmlGpu::explain(const char* function, int status) const {
   if (status == function_not_found) return fmt::format("this driver's NVML lacks {}", function);
   const auto text = reinterpret_cast<const char* (*)(int)>(dlsym(library_.get(), "nvmlErrorString"));
@@ -87,7 +85,7 @@ std::string NvmlGpu::call(const char* function, Arguments... arguments) const {
 }
 
 template <class Number, class... Selectors>
-Figure NvmlGpu::query(const char* function, Selectors... selectors) const {
+Reading NvmlGpu::query(const char* function, Selectors... selectors) const {
   Number answer = 0;
   auto problem = call(function, device_, selectors..., &answer);
   if (!problem.empty()) return {std::nullopt, std::move(problem)};
@@ -95,7 +93,7 @@ Figure NvmlGpu::query(const char* function, Selectors... selectors) const {
 }
 
 NvmlGpu::NvmlGpu(const std::string& library, const std::string& pci_bus_id)
-    : library_(dlopen(library.c_str(), RTLD_NOW | RTLD_LOCAL)) {
+    : library_(dlopen(library.c_str(), RTLD_NOW | RTLD_LOCAL), dlclose) {
   if (!library_) problem_ = fmt::format("cannot load NVML: {}", dlerror());
   problem_ = call("nvmlInit_v2");
   initialised_ = problem_.empty();
@@ -108,13 +106,13 @@ NvmlGpu::~NvmlGpu() {
   if (initialised_) call("nvmlShutdown");
 }
 
-Figure NvmlGpu::energy_j() const {
+Reading NvmlGpu::energy_j() const {
   return query<unsigned long long>("nvmlDeviceGetTotalEnergyConsumption").times(milli);
 }
 
-Figure NvmlGpu::power_w() const { return query<unsigned>("nvmlDeviceGetPowerUsage").times(milli); }
+Reading NvmlGpu::power_w() const { return query<unsigned>("nvmlDeviceGetPowerUsage").times(milli); }
 
-Figure NvmlGpu::field(unsigned id, unsigned scope) const {
+Reading NvmlGpu::field(unsigned id, unsigned scope) const {
   constexpr const char* function = "nvmlDeviceGetFieldValues";
   FieldValue answer{.field = id, .scope = scope};
   auto problem = call(function, device_, 1, &answer);
@@ -129,26 +127,26 @@ Figure NvmlGpu::field(unsigned id, unsigned scope) const {
   return {narrow, {}};
 }
 
-Figure NvmlGpu::module_power_w() const { return field(instant_power_field, module_scope).times(milli); }
+Reading NvmlGpu::module_power_w() const { return field(instant_power_field, module_scope).times(milli); }
 
-Figure NvmlGpu::power_limit_w() const {
+Reading NvmlGpu::power_limit_w() const {
   return query<unsigned>("nvmlDeviceGetEnforcedPowerLimit").times(milli);
 }
 
-Figure NvmlGpu::default_power_limit_w() const {
+Reading NvmlGpu::default_power_limit_w() const {
   return query<unsigned>("nvmlDeviceGetPowerManagementDefaultLimit").times(milli);
 }
 
-Figure NvmlGpu::core_clock_mhz() const { return query<unsigned>("nvmlDeviceGetClockInfo", sm_clock); }
-Figure NvmlGpu::memory_clock_mhz() const { return query<unsigned>("nvmlDeviceGetClockInfo", memory_clock); }
-Figure NvmlGpu::max_core_clock_mhz() const { return query<unsigned>("nvmlDeviceGetMaxClockInfo", sm_clock); }
-Figure NvmlGpu::max_memory_clock_mhz() const {
+Reading NvmlGpu::core_clock_mhz() const { return query<unsigned>("nvmlDeviceGetClockInfo", sm_clock); }
+Reading NvmlGpu::memory_clock_mhz() const { return query<unsigned>("nvmlDeviceGetClockInfo", memory_clock); }
+Reading NvmlGpu::max_core_clock_mhz() const { return query<unsigned>("nvmlDeviceGetMaxClockInfo", sm_clock); }
+Reading NvmlGpu::max_memory_clock_mhz() const {
   return query<unsigned>("nvmlDeviceGetMaxClockInfo", memory_clock);
 }
-Figure NvmlGpu::temperature_c() const { return query<unsigned>("nvmlDeviceGetTemperature", die_sensor); }
+Reading NvmlGpu::temperature_c() const { return query<unsigned>("nvmlDeviceGetTemperature", die_sensor); }
 
-Figure NvmlGpu::throttle_bits() const {
-  const Figure bits = query<unsigned long long>("nvmlDeviceGetCurrentClocksEventReasons");
+Reading NvmlGpu::throttle_bits() const {
+  const Reading bits = query<unsigned long long>("nvmlDeviceGetCurrentClocksEventReasons");
   // Older drivers know only this name.
   return bits.value ? bits : query<unsigned long long>("nvmlDeviceGetCurrentClocksThrottleReasons");
 }
@@ -175,7 +173,7 @@ std::string NvmlGpu::driver() const {
   return call("nvmlSystemGetDriverVersion", version.data(), capacity).empty() ? version.data() : "";
 }
 
-Figure NvmlGpu::memory_bus_bits() const { return query<unsigned>("nvmlDeviceGetMemoryBusWidth"); }
+Reading NvmlGpu::memory_bus_bits() const { return query<unsigned>("nvmlDeviceGetMemoryBusWidth"); }
 
 std::optional<bool> NvmlGpu::ecc_enabled() const {
   int current = 0;
@@ -184,24 +182,24 @@ std::optional<bool> NvmlGpu::ecc_enabled() const {
   return current != 0;
 }
 
-Figure NvmlGpu::ecc_corrected() const {
+Reading NvmlGpu::ecc_corrected() const {
   return query<unsigned long long>("nvmlDeviceGetTotalEccErrors", corrected_errors, volatile_counter);
 }
 
-Figure NvmlGpu::ecc_uncorrected() const {
+Reading NvmlGpu::ecc_uncorrected() const {
   return query<unsigned long long>("nvmlDeviceGetTotalEccErrors", uncorrected_errors, volatile_counter);
 }
 
-Figure NvmlGpu::thermal_slowdown_s() const {
-  const Figure time = field(thermal_slowdown_field);
+Reading NvmlGpu::thermal_slowdown_s() const {
+  const Reading time = field(thermal_slowdown_field);
   return (time.value ? time : field(thermal_policy_field)).times(nano);
 }
 
-Figure NvmlGpu::hardware_thermal_slowdown_s() const {
+Reading NvmlGpu::hardware_thermal_slowdown_s() const {
   return field(hardware_thermal_slowdown_field).times(nano);
 }
 
-Figure NvmlGpu::power_brake_s() const { return field(power_brake_field).times(nano); }
+Reading NvmlGpu::power_brake_s() const { return field(power_brake_field).times(nano); }
 
 Remapping NvmlGpu::remapping() const {
   unsigned corrected = 0;
@@ -217,11 +215,11 @@ Remapping NvmlGpu::remapping() const {
   return {{*for_corrected + *for_uncorrected, {}}, *waiting != 0};
 }
 
-Figure NvmlGpu::pcie_replays() const { return query<unsigned>("nvmlDeviceGetPcieReplayCounter"); }
-Figure NvmlGpu::pcie_lanes() const { return query<unsigned>("nvmlDeviceGetCurrPcieLinkWidth"); }
-Figure NvmlGpu::pcie_max_lanes() const { return query<unsigned>("nvmlDeviceGetMaxPcieLinkWidth"); }
-Figure NvmlGpu::pcie_generation() const { return query<unsigned>("nvmlDeviceGetCurrPcieLinkGeneration"); }
-Figure NvmlGpu::pcie_max_generation() const { return query<unsigned>("nvmlDeviceGetMaxPcieLinkGeneration"); }
+Reading NvmlGpu::pcie_replays() const { return query<unsigned>("nvmlDeviceGetPcieReplayCounter"); }
+Reading NvmlGpu::pcie_lanes() const { return query<unsigned>("nvmlDeviceGetCurrPcieLinkWidth"); }
+Reading NvmlGpu::pcie_max_lanes() const { return query<unsigned>("nvmlDeviceGetMaxPcieLinkWidth"); }
+Reading NvmlGpu::pcie_generation() const { return query<unsigned>("nvmlDeviceGetCurrPcieLinkGeneration"); }
+Reading NvmlGpu::pcie_max_generation() const { return query<unsigned>("nvmlDeviceGetMaxPcieLinkGeneration"); }
 
 Nvlinks NvmlGpu::nvlinks() const {
   constexpr const char* function = "nvmlDeviceGetNvLinkState";

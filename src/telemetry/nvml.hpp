@@ -22,7 +22,7 @@ inline constexpr std::uint64_t power_brake = 0x80;
 
 /// Memory that was taken out of use: remapped rows or, before Ampere, retired pages.
 struct Remapping {
-  Figure rows;
+  Reading rows;
   std::optional<bool> pending;
   std::optional<bool> failed;
 };
@@ -47,51 +47,47 @@ class NvmlGpu {
   NvmlGpu& operator=(const NvmlGpu&) = delete;
   ~NvmlGpu();
 
-  [[nodiscard]] Figure energy_j() const;
-  [[nodiscard]] Figure power_w() const;
+  [[nodiscard]] Reading energy_j() const;
+  [[nodiscard]] Reading power_w() const;
   /// Grace Hopper and its successors: GPU, CPU and their memory together.
-  [[nodiscard]] Figure module_power_w() const;
-  [[nodiscard]] Figure power_limit_w() const;
-  [[nodiscard]] Figure default_power_limit_w() const;
-  [[nodiscard]] Figure core_clock_mhz() const;
-  [[nodiscard]] Figure memory_clock_mhz() const;
-  [[nodiscard]] Figure max_core_clock_mhz() const;
-  [[nodiscard]] Figure max_memory_clock_mhz() const;
-  [[nodiscard]] Figure temperature_c() const;
+  [[nodiscard]] Reading module_power_w() const;
+  [[nodiscard]] Reading power_limit_w() const;
+  [[nodiscard]] Reading default_power_limit_w() const;
+  [[nodiscard]] Reading core_clock_mhz() const;
+  [[nodiscard]] Reading memory_clock_mhz() const;
+  [[nodiscard]] Reading max_core_clock_mhz() const;
+  [[nodiscard]] Reading max_memory_clock_mhz() const;
+  [[nodiscard]] Reading temperature_c() const;
   [[nodiscard]] std::optional<std::int64_t> throttle_reasons() const;
   [[nodiscard]] bool is_partitioned() const;
   /// Those with a CUDA context, this one included.
   [[nodiscard]] std::optional<int> processes() const;
   [[nodiscard]] std::string driver() const;
-  [[nodiscard]] Figure memory_bus_bits() const;
+  [[nodiscard]] Reading memory_bus_bits() const;
 
   /// Whether any call so far was told that the GPU is lost.
   [[nodiscard]] bool lost() const { return lost_; }
   [[nodiscard]] std::optional<bool> ecc_enabled() const;
   // Since the driver was loaded.
-  [[nodiscard]] Figure ecc_corrected() const;
-  [[nodiscard]] Figure ecc_uncorrected() const;
-  [[nodiscard]] Figure thermal_slowdown_s() const;
-  [[nodiscard]] Figure hardware_thermal_slowdown_s() const;
-  [[nodiscard]] Figure power_brake_s() const;
-  [[nodiscard]] Figure pcie_replays() const;
+  [[nodiscard]] Reading ecc_corrected() const;
+  [[nodiscard]] Reading ecc_uncorrected() const;
+  [[nodiscard]] Reading thermal_slowdown_s() const;
+  [[nodiscard]] Reading hardware_thermal_slowdown_s() const;
+  [[nodiscard]] Reading power_brake_s() const;
+  [[nodiscard]] Reading pcie_replays() const;
 
   /// `throttle_reasons`, or why there are none.
-  [[nodiscard]] Figure throttle_bits() const;
+  [[nodiscard]] Reading throttle_bits() const;
   [[nodiscard]] Remapping remapping() const;
-  [[nodiscard]] Figure pcie_lanes() const;
-  [[nodiscard]] Figure pcie_max_lanes() const;
-  [[nodiscard]] Figure pcie_generation() const;
-  [[nodiscard]] Figure pcie_max_generation() const;
+  [[nodiscard]] Reading pcie_lanes() const;
+  [[nodiscard]] Reading pcie_max_lanes() const;
+  [[nodiscard]] Reading pcie_generation() const;
+  [[nodiscard]] Reading pcie_max_generation() const;
   [[nodiscard]] Nvlinks nvlinks() const;
   /// Those since the last call. The first call starts listening.
   Xids new_xids();
 
  private:
-  struct Unload {
-    void operator()(void* library) const;
-  };
-
   /// Returns NVML's status.
   template <class... Arguments>
   int invoke(const char* function, Arguments... arguments) const;
@@ -100,11 +96,11 @@ class NvmlGpu {
   std::string call(const char* function, Arguments... arguments) const;
   /// For the many functions of the form (device, selectors..., Number* answer).
   template <class Number, class... Selectors>
-  Figure query(const char* function, Selectors... selectors) const;
-  [[nodiscard]] Figure field(unsigned id, unsigned scope = 0) const;
+  Reading query(const char* function, Selectors... selectors) const;
+  [[nodiscard]] Reading field(unsigned id, unsigned scope = 0) const;
   [[nodiscard]] std::string explain(const char* function, int status) const;
 
-  std::unique_ptr<void, Unload> library_;
+  std::unique_ptr<void, int (*)(void*)> library_;
   bool initialised_ = false;
   void* device_ = nullptr;
   std::string problem_;  ///< why no call can succeed

@@ -29,8 +29,8 @@ std::optional<int> lanes_of(const std::string& rate) {
 }
 
 /// InfiniBand's error counters stop at their highest value.
-Figure read_counter(const Path& file, unsigned bits, const Growth& so_far) {
-  Figure count = read_number(file);
+Reading read_counter(const Path& file, unsigned bits, const Growth& so_far) {
+  Reading count = read_number(file);
   const double ceiling = (1U << bits) - 1;
   if (count.value != ceiling || so_far.first()) return count;
   return {std::nullopt, fmt::format("{} is full, and cannot grow until it is reset", file.string())};
@@ -58,7 +58,7 @@ void keep_lowest(std::optional<Number>& kept, std::optional<Number> seen) {
 
 void PortWatch::Port::read() {
   row.state = state_of(folder, row.rdma);
-  Figure rate =
+  Reading rate =
       row.rdma ? read_number(folder / "rate").times(1e9 / 8) : read_number(folder / "speed").times(1e6 / 8);
   if (rate.value && *rate.value <= 0) rate = {std::nullopt, "its driver tells no speed"};
   if (row.state == "ACTIVE") {

@@ -6,7 +6,7 @@
 
 #include "records/health.hpp"
 #include "telemetry/growth.hpp"
-#include "telemetry/sources.hpp"
+#include "telemetry/sysfs.hpp"
 
 namespace hpinfer::telemetry {
 

@@ -14,9 +14,8 @@ SeriesPoint joined(double start_s, const SeriesPoint& early, const SeriesPoint& 
   const double span_s = late.time_s - start_s;
   const double weight = span_s > 0 ? (late.time_s - early.time_s) / span_s : 0;
   SeriesPoint both = late;
-  for (const auto member : {&SeriesPoint::samples_per_s, &SeriesPoint::utilisation}) {
+  for (const auto member : {&SeriesPoint::samples_per_s, &SeriesPoint::utilisation})
     both.*member = early.*member + weight * (late.*member - early.*member);
-  }
   for (const auto member : {&SeriesPoint::power_w, &SeriesPoint::core_clock_mhz,
                             &SeriesPoint::memory_clock_mhz, &SeriesPoint::temperature_c}) {
     const auto& before = early.*member;
@@ -37,9 +36,8 @@ void join_last_two(std::vector<SeriesPoint>& points) {
 
 std::vector<SeriesPoint> halved(const std::vector<SeriesPoint>& points) {
   std::vector<SeriesPoint> pairs;
-  for (std::size_t early = 0; early < points.size(); early += 2) {
+  for (std::size_t early = 0; early < points.size(); early += 2)
     pairs.push_back(joined(start_of(points, early), points[early], points[early + 1]));
-  }
   return pairs;
 }
 

@@ -4,24 +4,17 @@
 
 #include <algorithm>
 #include <cerrno>
-#include <fstream>
+#include <sstream>
 #include <system_error>
 
 namespace hpinfer::telemetry {
 
-Figure read_number(const std::filesystem::path& file) {
+Reading read_number(const std::filesystem::path& file) {
   errno = 0;
-  std::ifstream stream(file);
+  std::istringstream stream(first_line(file));
   if (double value = 0; stream >> value) return {value, {}};
   const auto cause = errno != 0 ? std::generic_category().message(errno) : "it holds no number";
   return {std::nullopt, fmt::format("cannot read {}: {}", file.string(), cause)};
-}
-
-std::string first_line(const std::filesystem::path& file) {
-  std::ifstream stream(file);
-  std::string line;
-  std::getline(stream, line);
-  return line;
 }
 
 std::vector<std::filesystem::path> entries_of(const std::filesystem::path& folder) {

@@ -6,21 +6,29 @@
 #include <string>
 #include <vector>
 
+#include "inputs/input_file.hpp"
+
 namespace hpinfer::telemetry {
 
+/// Where the machine is read from.
+struct Sources {
+  std::filesystem::path root = "/";  ///< holds sys/, proc/ and dev/
+  std::string nvml_library = "libnvidia-ml.so.1";
+};
+
 /// A number, or why there is none.
-struct Figure {
+struct Reading {
   std::optional<double> value;
   std::string problem;
 
-  [[nodiscard]] Figure times(double factor) const { return value ? Figure{*value * factor, {}} : *this; }
+  [[nodiscard]] Reading times(double factor) const { return value ? Reading{*value * factor, {}} : *this; }
 };
 
 /// The number that a file starts with.
-Figure read_number(const std::filesystem::path& file);
+Reading read_number(const std::filesystem::path& file);
 
-/// Empty if the file cannot be read.
-std::string first_line(const std::filesystem::path& file);
+using inputs::first_line;
+using inputs::lines_if_readable;
 
 /// Sorted; empty if the folder cannot be read.
 std::vector<std::filesystem::path> entries_of(const std::filesystem::path& folder);

@@ -1,9 +1,8 @@
 #include <algorithm>
-#include <fstream>
 #include <sstream>
 
+#include "inputs/environment.hpp"
 #include "telemetry/affinity.hpp"
-#include "telemetry/environment.hpp"
 #include "telemetry/sysfs.hpp"
 
 namespace hpinfer::telemetry {
@@ -24,10 +23,11 @@ std::optional<double> quota_of(const Path& group) {
 /// This process's cgroups for CPU time, with all their ancestors.
 std::vector<Path> cpu_cgroups(const Sources& sources) {
   std::vector<Path> groups;
-  std::ifstream listing(sources.root / "proc/self/cgroup");
-  for (std::string id, controllers, path; std::getline(listing, id, ':') &&
-                                          std::getline(listing, controllers, ':') &&
-                                          std::getline(listing, path);) {
+  for (const std::string& line : lines_if_readable(sources.root / "proc/self/cgroup")) {
+    // "id:controllers:path"
+    const std::string rest = line.substr(line.find(':') + 1);
+    const std::string controllers = rest.substr(0, rest.find(':'));
+    const std::string path = rest.substr(rest.find(':') + 1);
     const bool unified = controllers.empty();
     if (!unified && ("," + controllers + ",").find(",cpu,") == std::string::npos) continue;
     groups.push_back(sources.root / (unified ? "sys/fs/cgroup" : "sys/fs/cgroup/cpu"));
@@ -41,7 +41,7 @@ std::vector<Path> cpu_cgroups(const Sources& sources) {
 ThreadLimits thread_limits(const Sources& sources) {
   ThreadLimits limits;
   // Of a list, as in "8,2", the first number is the outer level's.
-  std::istringstream requested(variable("OMP_NUM_THREADS").value_or(""));
+  std::istringstream requested(inputs::variable("OMP_NUM_THREADS").value_or(""));
   if (int threads = 0; requested >> threads && threads > 0) limits.requested = threads;
   for (const auto& group : cpu_cgroups(sources)) {
     if (const auto quota = quota_of(group))

@@ -92,8 +92,7 @@ bool Topology::bind(const Cpus& cpus) const {
 void Topology::prefer_memory_near(const Cpus& cpus) const {
   constexpr int flags = HWLOC_MEMBIND_THREAD | HWLOC_MEMBIND_BYNODESET;
   const auto nodes = nodes_of(topology_.get(), cpus);
-  // Over several nodes, or where the system refuses a policy, first touch already keeps memory near its
-  // thread.
+  // Over several nodes, or where the system refuses a policy, first touch keeps memory near its thread.
   if (hwloc_bitmap_weight(nodes.get()) != 1) return;
   hwloc_membind_policy_t policy{};
   if (hwloc_get_membind(topology_.get(), bitmap_of().get(), &policy, flags) != 0) return;

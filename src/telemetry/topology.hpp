@@ -22,8 +22,7 @@ class Topology {
   /// An hwloc synthetic description, or empty for this machine.
   explicit Topology(const std::string& synthetic = {});
 
-  /// Neighbours follow one another. Cores that this process may not use are included, so all ranks see the
-  /// same.
+  /// Neighbours follow one another. It includes forbidden cores, so that all ranks see the same.
   [[nodiscard]] std::vector<Cpus> cores() const;
   [[nodiscard]] std::string numa_nodes(const Cpus& cpus) const;
 

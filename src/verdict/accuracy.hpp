@@ -4,7 +4,7 @@
 
 namespace hpinfer::verdict {
 
-/// Sets `top1` and `top5`, if every sample has one prediction and a label. A label is held against a
+/// Sets `top1` and `top5`, if every sample has one prediction and a label. A label is compared with a
 /// prediction's first number: the best class, the start of a span, or the first token.
 void score_predictions(records::Accuracy& accuracy);
 

@@ -1,20 +1,15 @@
 #include "verdict/endpoint_verdict.hpp"
 
-#include <fmt/format.h>
 #include <fmt/ranges.h>
 
 #include <algorithm>
 #include <map>
 #include <utility>
 
-#include "verdict/validity.hpp"
-
 namespace hpinfer::verdict {
 namespace {
 
-using records::Scenario;
 using records::ServerRow;
-using records::TestResult;
 using Texts = std::vector<std::string>;
 
 constexpr std::size_t most_servers_named = 4;
@@ -34,16 +29,17 @@ void add_findings(Texts& reasons, const TestResult& test, const Find& find) {
   if (count > 0) reasons.push_back(fmt::to_string(fmt::join(named, "; ")));
 }
 
-std::string percent(double share) { return fmt::format("{:.0f}%", 100 * share); }
+std::string share_text(double share) { return fmt::format("{:.0f}%", 100 * share); }
 
-std::pair<const char*, std::string> limit_of(const TestResult& test, std::span<const std::string> hosts) {
+std::pair<const char*, std::string> endpoint_limit(const TestResult& test,
+                                                   std::span<const std::string> hosts) {
   const records::EndpointFigures& endpoint = *test.endpoint;
   if (!test.stages) return {"server", "No request was answered."};
-  const records::Stages& stages = *test.stages;
+  const Stages& stages = *test.stages;
   const double client_share = 1 - stages.request_response_ms / test.latency->mean_ms;
-  const std::string busy = percent(endpoint.client_busy);
+  const std::string busy = share_text(endpoint.client_busy);
   if (endpoint.client_busy >= busy_share) {
-    const int rank = std::ranges::max(test.ranks, {}, &records::RankRow::client_busy).rank;
+    const int rank = std::ranges::max(test.ranks, {}, &RankRow::client_busy).rank;
     const bool writes_json = test.settings.encoding == records::Encoding::json && stages.pack_ms > 1;
     return {"client",
             fmt::format("The client is the limit: rank {} on {} is busy for {} of the time, so the servers "
@@ -63,15 +59,15 @@ std::pair<const char*, std::string> limit_of(const TestResult& test, std::span<c
   }
   if (client_share > 0.5 && endpoint.held == 0) {
     return {"client", fmt::format("The client is the limit: its own stages take {} of the latency.",
-                                  percent(client_share))};
+                                  share_text(client_share))};
   }
   // A request that was held back waited for the servers too.
   const double waiting_ms = stages.request_response_ms + (endpoint.held > 0 ? stages.send_lag_ms : 0);
   std::string sentence = fmt::format(
       "The servers, with the network to them, are the limit: waiting for them takes {} of the latency",
-      percent(waiting_ms / test.latency->mean_ms));
+      share_text(waiting_ms / test.latency->mean_ms));
   if (endpoint.server_ms)
-    sentence += ", and their own inference " + percent(*endpoint.server_ms / test.latency->mean_ms);
+    sentence += ", and their own inference " + share_text(*endpoint.server_ms / test.latency->mean_ms);
   sentence += fmt::format(". The client is busy for {} of the time.", busy);
   if (scenario == Scenario::offline && !endpoint.concurrency_tuned)
     sentence += fmt::format(" A concurrency above {} may get more from them.", *test.settings.concurrency);
@@ -121,7 +117,7 @@ Texts server_troubles(const TestResult& test) {
 }
 
 void name_endpoint_limit(TestResult& test, std::span<const std::string> hosts) {
-  std::tie(test.limited_by, test.limit_sentence) = limit_of(test, hosts);
+  std::tie(test.limited_by, test.limit_sentence) = endpoint_limit(test, hosts);
 }
 
 }  // namespace hpinfer::verdict

@@ -14,7 +14,6 @@
 namespace hpinfer::verdict {
 namespace {
 
-using records::TestResult;
 using records::TrafficRow;
 using Hosts = std::span<const std::string>;
 using Rows = std::vector<TrafficRow>;
@@ -125,9 +124,8 @@ std::optional<Limit> slow_server(const Rows& rows, Hosts hosts) {
   }
   // One that is busy because it gets more requests is not slow.
   const bool slower = (1 - slow_share) * busiest.compute_ms / busiest.answers > others_answer_ms;
-  if (!slower || busy(busiest) < saturated_share || busy(busiest) - others_busy < slow_share) {
+  if (!slower || busy(busiest) < saturated_share || busy(busiest) - others_busy < slow_share)
     return std::nullopt;
-  }
   return Limit{
       "device",
       fmt::format("A slow rank is the limit: rank {} on {} computes for {} of the time, the rest for {}.",
@@ -139,9 +137,8 @@ Limit batch_limit(const TestResult& test, const std::string& part, Hosts hosts) 
   if (const auto slow = slow_server(rows, hosts)) return *slow;
   const std::string busy = percent(test.utilisation);
   if (part == "device") {
-    if (test.utilisation >= saturated_share) {
+    if (test.utilisation >= saturated_share)
       return {part, fmt::format("Compute is the limit: the devices are busy for {} of the time.", busy)};
-    }
     return {part, fmt::format("Compute is the limit: it takes longer than the transfers, though the devices "
                               "are busy for only {} of the time.",
                               busy)};

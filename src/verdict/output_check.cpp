@@ -20,12 +20,13 @@ double distance(std::span<const float> from, std::span<const float> to) {
 
 OutputCheck::OutputCheck(std::vector<std::vector<float>> expected) : expected_(std::move(expected)) {
   if (expected_.empty()) return;
-  const auto probes = static_cast<float>(expected_.size());
+  const auto check_samples = static_cast<float>(expected_.size());
   std::vector<float> centre(expected_.front().size());
   for (const auto& output : expected_) {
-    for (std::size_t index = 0; index < centre.size(); ++index) centre[index] += output.at(index) / probes;
+    for (std::size_t index = 0; index < centre.size(); ++index)
+      centre[index] += output.at(index) / check_samples;
   }
-  for (const auto& output : expected_) spread_ += distance(output, centre) / probes;
+  for (const auto& output : expected_) spread_ += distance(output, centre) / check_samples;
   if (!std::isnormal(spread_)) {
     throw std::runtime_error(
         "the model's outputs cannot be checked: on the host they are not finite, or are the same for all "
@@ -33,14 +34,14 @@ OutputCheck::OutputCheck(std::vector<std::vector<float>> expected) : expected_(s
   }
 }
 
-double OutputCheck::residual(int probe, std::span<const float> output) const {
-  const std::vector<float>& expected = expected_.at(probe);
-  if (output.size() != expected.size()) return worst_residual;
+double OutputCheck::output_error(int check_sample, std::span<const float> output) const {
+  const std::vector<float>& expected = expected_.at(check_sample);
+  if (output.size() != expected.size()) return worst_output_error;
   const double residual = distance(output, expected) / spread_;
-  return residual < worst_residual ? residual : worst_residual;
+  return residual < worst_output_error ? residual : worst_output_error;
 }
 
-double residual_limit(records::Precision precision) {
+double output_error_limit(records::Precision precision) {
   if (precision == records::Precision::fp8 || precision == records::Precision::int8) return 0.3;
   return precision == records::Precision::fp32 ? 0.01 : 0.1;
 }

@@ -1,4 +1,4 @@
-// Holds a server's answers to probe samples against the host's.
+// Holds a server's answers to check sample samples against the host's.
 #pragma once
 
 #include <span>
@@ -9,24 +9,24 @@
 namespace hpinfer::verdict {
 
 /// The residual of an answer that holds NaN or infinity.
-inline constexpr double worst_residual = 1e9;
+inline constexpr double worst_output_error = 1e9;
 
 class OutputCheck {
  public:
-  /// The host's output for each probe: none, or two or more of one size that differ.
+  /// The host's output for each check sample: none, or two or more of one size that differ.
   explicit OutputCheck(std::vector<std::vector<float>> expected = {});
 
-  [[nodiscard]] bool has_probes() const { return !expected_.empty(); }
+  [[nodiscard]] bool has_samples() const { return !expected_.empty(); }
 
-  /// The error over the spread between the probes' outputs. All samples' outputs share a large common
+  /// The error over the spread between the check samples' outputs. All samples' outputs share a large common
   /// part, so that an error relative to the output itself could not tell another's answer from rounding.
-  [[nodiscard]] double residual(int probe, std::span<const float> output) const;
+  [[nodiscard]] double output_error(int check_sample, std::span<const float> output) const;
 
  private:
   std::vector<std::vector<float>> expected_;
   double spread_ = 0;
 };
 
-double residual_limit(records::Precision precision);
+double output_error_limit(records::Precision precision);
 
 }  // namespace hpinfer::verdict

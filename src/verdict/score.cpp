@@ -1,6 +1,5 @@
 #include "verdict/score.hpp"
 
-#include <fmt/format.h>
 #include <fmt/ranges.h>
 
 #include <algorithm>
@@ -11,18 +10,14 @@
 #include <set>
 #include <tuple>
 
+#include "records/key_effects.hpp"
 #include "verdict/score_rules.hpp"
 
 namespace hpinfer::verdict {
 namespace {
 
-using records::JobResult;
 using records::Precision;
-using records::TestResult;
-using records::TestSettings;
 using Texts = std::vector<std::string>;
-
-constexpr std::int64_t official_seed = 1;
 
 int bits_of(Precision precision) {
   if (precision == Precision::fp16 || precision == Precision::bf16) return 16;
@@ -64,33 +59,28 @@ struct Candidate {
 
 Texts objections_to(const Candidate& test, const ClassRules& rules, const ScoredWorkload& workload) {
   const TestSettings& settings = test.first().settings;
-  Texts objections;
+  Texts objections = records::objections_to_keys(settings);
   if (!test.valid()) objections.emplace_back("INVALID");
   // An Offline run may end a little early or late, with its last batch.
   const auto cut_short = [&](const TestResult* run) { return run->duration_s < 0.99 * rules.duration_s; };
-  if (settings.duration_s < rules.duration_s || (test.valid() && std::ranges::any_of(test.runs, cut_short))) {
+  if (settings.duration_s < rules.duration_s || (test.valid() && std::ranges::any_of(test.runs, cut_short)))
     objections.push_back(fmt::format("shorter than {:g} s", rules.duration_s));
-  }
-  if (settings.seed != official_seed) objections.emplace_back("the seed is not 1");
   if (test.first().weights != "synthetic") objections.emplace_back("the weights are not the seeded ones");
-  if (settings.input_tokens || settings.output_tokens) objections.emplace_back("the lengths are fixed");
-  if (!settings.inputs.empty()) objections.emplace_back("the inputs are not the seeded ones");
   if (bits_of(settings.precision) > rules.widest_bits)
     objections.emplace_back("the precision is not of 16 or 8 bits");
   const auto looser = [](std::optional<double> used, std::optional<double> rule) {
     return rule && (!used || *used > *rule);
   };
-  if (settings.scenario == records::Scenario::server &&
-      (looser(settings.latency_bound_ms, workload.latency_ms) ||
-       looser(settings.ttft_bound_ms, workload.ttft_ms) ||
-       looser(settings.tpot_bound_ms, workload.tpot_ms))) {
+  if (settings.scenario == Scenario::server && (looser(settings.latency_bound_ms, workload.latency_ms) ||
+                                                looser(settings.ttft_bound_ms, workload.ttft_ms) ||
+                                                looser(settings.tpot_bound_ms, workload.tpot_ms))) {
     objections.emplace_back("the bounds are looser than the rules'");
   }
   return objections;
 }
 
 /// Tests that may stand in one score: a list is of one width, and a system has one backend.
-using League = std::pair<int, records::BackendKind>;
+using League = std::pair<int, BackendKind>;
 
 League league_of(const TestSettings& settings) { return {bits_of(settings.precision), settings.backend}; }
 
@@ -101,7 +91,7 @@ std::optional<Candidate> choose(const JobResult& job, const League& league, cons
   for (const TestResult& run : job.tests) {
     const TestSettings& settings = run.settings;
     const bool is_spread_server =
-        settings.scenario == records::Scenario::server && settings.placement == records::Placement::spread;
+        settings.scenario == Scenario::server && settings.placement == records::Placement::spread;
     if (settings.model == workload.model && league_of(settings) == league &&
         (server ? is_spread_server : settings.rates_devices())) {
       tests[run.test_index].runs.push_back(&run);
@@ -123,7 +113,7 @@ using Three = std::array<std::optional<Candidate>, scored_models>;
 
 struct Six {
   const ClassRules* rules = &full_class;
-  League league{16, records::BackendKind::automatic};
+  League league{16, BackendKind::automatic};
   Three server;
   Three local;
 
@@ -183,14 +173,14 @@ std::string shared_energy_scope(const Three& tests) {
 
 std::optional<double> gemm_rate(const JobResult& job, const League& league) {
   std::optional<double> highest;
-  for (const records::ProbeResult& probe : job.probes) {
-    if (probe.settings.probe != records::Probe::gemm || !probe.valid) continue;
+  for (const ProbeResult& probe : job.probes) {
+    if (probe.settings.probe != Probe::gemm || !probe.valid) continue;
     if (probe.settings.backend != league.second) continue;
-    std::map<std::string, double> sums;
-    for (const records::ProbeRow& row : probe.rows) sums[row.figure] += row.tflop_per_s.value_or(0);
+    std::map<ProbeFigure, double> sums;
+    for (const ProbeRow& row : probe.rows) sums[row.figure] += row.tflop_per_s.value_or(0);
     for (const auto& [figure, sum] : sums) {
-      const auto precision = records::from_name<Precision>(figure.substr(figure.find('-') + 1));
-      if (precision && precision != Precision::fp64 && bits_of(*precision) == league.first)
+      const Precision precision = facts_of(figure).precision;
+      if (precision != Precision::fp64 && bits_of(precision) == league.first)
         highest = std::max(highest.value_or(0), sum);
     }
   }

@@ -1,4 +1,4 @@
-// Ruleset 1's score, as docs/rules.md defines it.
+// Ruleset 1's score, as docs/reference/rules.md defines it.
 #pragma once
 
 #include "records/result.hpp"
@@ -6,6 +6,6 @@
 namespace hpinfer::verdict {
 
 /// Sets `score`, `official` and `unofficial_reasons` from the tests and probes.
-void add_score(records::JobResult& job);
+void add_score(JobResult& job);
 
 }  // namespace hpinfer::verdict

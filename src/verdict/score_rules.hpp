@@ -1,4 +1,4 @@
-// What ruleset 1 asks of each class: docs/rules.md.
+// What ruleset 1 asks of each class: docs/reference/rules.md.
 #pragma once
 
 #include <array>

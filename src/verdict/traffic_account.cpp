@@ -14,7 +14,6 @@
 namespace hpinfer::verdict {
 namespace {
 
-using records::RankRow;
 using records::TrafficRow;
 
 double total(const std::vector<double>& times) { return std::reduce(times.begin(), times.end()); }
@@ -22,9 +21,8 @@ double total(const std::vector<double>& times) { return std::reduce(times.begin(
 /// The last shard to enter an all-reduce waits for no one, so the least time is that of the exchange.
 double least_times_s(std::span<const ShardTimes> shards) {
   std::vector<double> least = shards.front().all_reduce_s;
-  for (const ShardTimes& shard : shards) {
+  for (const ShardTimes& shard : shards)
     std::ranges::transform(least, shard.all_reduce_s, least.begin(), std::ranges::min);
-  }
   return total(least);
 }
 
@@ -36,7 +34,7 @@ double exchange_s(std::span<const ShardTimes> shards, double fitted_s) {
   return std::max(least_times_s(shards), std::min(spent_by_all_s, fitted_s));
 }
 
-void add_link(TrafficRow& row, const Link& link) {
+void add_link(TrafficRow& row, const LinkModel& link) {
   const double exchange_ms = row.latency_ms + row.wire_ms;
   if (exchange_ms > 0) row.transfer_utilisation = row.wire_ms / exchange_ms;
   if (row.whole_ms > 0) row.whole_utilisation = row.wire_ms / row.whole_ms;
@@ -58,7 +56,7 @@ struct Transfers {
 };
 
 TrafficRow batch_row(const RankRow& rank, double duration_s, double transfer_ms,
-                     const std::optional<Link>& link) {
+                     const std::optional<LinkModel>& link) {
   const auto batches = static_cast<double>(rank.batches);
   TrafficRow row{.rank = rank.rank,
                  .kind = "batch",
@@ -81,7 +79,7 @@ TrafficRow batch_row(const RankRow& rank, double duration_s, double transfer_ms,
 
 }  // namespace
 
-StepAccount::StepAccount(std::vector<int> ranks, Link link)
+StepAccount::StepAccount(std::vector<int> ranks, LinkModel link)
     : ranks_(std::move(ranks)),
       link_(link),
       decode_{.step_s = std::vector<double>(ranks_.size()),
@@ -92,9 +90,8 @@ void StepAccount::add(const TimedStep& step) {
   const auto differs = [&](const ShardTimes& shard) {
     return shard.all_reduce_s.size() != step.shards.front().all_reduce_s.size();
   };
-  if (step.shards.size() != ranks_.size() || std::ranges::any_of(step.shards, differs)) {
+  if (step.shards.size() != ranks_.size() || std::ranges::any_of(step.shards, differs))
     throw std::runtime_error("the shards of a step did not all time the same all-reduces");
-  }
   const auto all_reduces = static_cast<double>(step.shards.front().all_reduce_s.size());
   const double fitted_wire_s = all_reduces * step.sent_bytes / link_.bytes_per_s;
   const double exchanged_s = exchange_s(step.shards, all_reduces * link_.latency_s + fitted_wire_s);
@@ -139,8 +136,8 @@ std::vector<TrafficRow> StepAccount::rows() const {
   return rows;
 }
 
-std::vector<TrafficRow> batch_account(const records::TestResult& test,
-                                      std::span<const std::optional<Link>> links) {
+std::vector<TrafficRow> batch_account(const TestResult& test,
+                                      std::span<const std::optional<LinkModel>> links) {
   std::map<int, Transfers> by_cell;
   for (const RankRow& rank : test.ranks) by_cell[rank.cell].add(rank, 1);
   std::vector<TrafficRow> rows;
@@ -153,12 +150,12 @@ std::vector<TrafficRow> batch_account(const records::TestResult& test,
   return rows;
 }
 
-std::optional<std::string> crowded_answer_path(const records::TestResult& test,
-                                               std::span<const std::optional<Link>> links,
+std::optional<std::string> crowded_answer_path(const TestResult& test,
+                                               std::span<const std::optional<LinkModel>> links,
                                                std::size_t answer_bytes) {
   if (links.empty()) return std::nullopt;
-  for (const records::RankRow& row : test.ranks) {
-    const std::optional<Link>& link = links[row.rank];
+  for (const RankRow& row : test.ranks) {
+    const std::optional<LinkModel>& link = links[row.rank];
     const double bytes_per_s = static_cast<double>(row.served * answer_bytes) / test.duration_s;
     if (!link || bytes_per_s < link->bytes_per_s / 2) continue;
     return fmt::format(

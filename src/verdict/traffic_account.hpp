@@ -1,4 +1,4 @@
-// Where the time between ranks goes. docs/network.md gives the reasoning.
+// Where the time between ranks goes. docs/reference/network.md gives the reasoning.
 #pragma once
 
 #include <cstdint>
@@ -11,7 +11,7 @@
 namespace hpinfer::verdict {
 
 /// As fitted in the same run.
-struct Link {
+struct LinkModel {
   double latency_s = 0;
   double bytes_per_s = 0;
 };
@@ -34,7 +34,7 @@ struct TimedStep {
 class StepAccount {
  public:
   /// `ranks` has each shard's rank in the job.
-  StepAccount(std::vector<int> ranks, Link link);
+  StepAccount(std::vector<int> ranks, LinkModel link);
 
   /// Throws unless every shard is there, each with the same number of all-reduces.
   void add(const TimedStep& step);
@@ -56,20 +56,20 @@ class StepAccount {
   [[nodiscard]] records::TrafficRow row(const Sums& sums, std::size_t shard, const char* kind) const;
 
   std::vector<int> ranks_;
-  Link link_;
+  LinkModel link_;
   Sums decode_;
   Sums prefill_;
 };
 
 /// A "batch" row for every rank that ran batches, from `test.ranks` and `test.duration_s`.
 /// `links` is by rank, and empty for a rank that is alone in its cell.
-std::vector<records::TrafficRow> batch_account(const records::TestResult& test,
-                                               std::span<const std::optional<Link>> links);
+std::vector<records::TrafficRow> batch_account(const TestResult& test,
+                                               std::span<const std::optional<LinkModel>> links);
 
 /// Answers return over MPI, which may be on a slower network than NCCL. A sentence, if they take over half of
 /// some rank's link.
-std::optional<std::string> crowded_answer_path(const records::TestResult& test,
-                                               std::span<const std::optional<Link>> links,
+std::optional<std::string> crowded_answer_path(const TestResult& test,
+                                               std::span<const std::optional<LinkModel>> links,
                                                std::size_t answer_bytes);
 
 }  // namespace hpinfer::verdict

@@ -1,6 +1,5 @@
 #include "verdict/validity.hpp"
 
-#include <fmt/format.h>
 #include <fmt/ranges.h>
 
 #include <algorithm>
@@ -16,11 +15,9 @@
 namespace hpinfer::verdict {
 namespace {
 
-using records::RankRow;
-using records::Scenario;
-using records::TestResult;
-
 constexpr std::size_t most_ranks_named = 4;
+/// A Server run is not valid once latency rises by this share of the time elapsed.
+constexpr double backlog_growth = 0.01;
 
 using Finding = std::optional<std::string>;
 
@@ -32,9 +29,8 @@ void add_rank_findings(std::vector<std::string>& reasons, const TestResult& test
   std::size_t count = 0;
   for (const RankRow& row : test.ranks) {
     const Finding finding = find(row);
-    if (finding && ++count <= most_ranks_named) {
+    if (finding && ++count <= most_ranks_named)
       named.push_back(fmt::format("rank {} on {} {}", row.rank, hosts[row.rank], *finding));
-    }
   }
   if (count > named.size()) named.push_back(fmt::format("so did {} more ranks", count - named.size()));
   if (count > 0) reasons.push_back(fmt::to_string(fmt::join(named, "; ")));
@@ -69,9 +65,8 @@ Finding inaccurate(const RankRow& row, const TestResult& test) {
 }
 
 Finding often_late(const RankRow& row) {
-  if (static_cast<double>(row.served_late) <= most_late_share * static_cast<double>(row.served)) {
+  if (static_cast<double>(row.served_late) <= most_late_share * static_cast<double>(row.served))
     return std::nullopt;
-  }
   return fmt::format("was late on {} of its {} requests (limit 5%)", row.served_late, row.served);
 }
 
@@ -96,12 +91,12 @@ struct BoundedFigure {
   const char* name;
   double bound_ms;
   std::int64_t late;
-  std::optional<records::LatencySummary> summary;
+  std::optional<LatencySummary> summary;
   std::span<const records::HistogramBin> bins;
 };
 
 std::vector<BoundedFigure> bounded_figures(const TestResult& test) {
-  const records::TestSettings& settings = test.settings;
+  const TestSettings& settings = test.settings;
   if (!test.tokens)
     return {{"latency", *settings.latency_bound_ms, *test.over_bound, test.latency, test.histogram}};
   const records::TokenFigures& tokens = *test.tokens;
@@ -165,8 +160,8 @@ double allowed_late_share(std::int64_t requests) {
 }
 
 /// Over a short time, chance alone moves latency by more than a full run may.
-double growth_by_chance(const TestResult& probe) {
-  const double share = 0.25e-3 * load::Bounds::of(probe.settings).first_answer_ms() / probe.duration_s;
+double growth_by_chance(const TestResult& trial) {
+  const double share = 0.25e-3 * load::Bounds::of(trial.settings).first_answer_ms() / trial.duration_s;
   return std::clamp(share, backlog_growth, 0.05);
 }
 
@@ -222,19 +217,19 @@ void judge(TestResult& test, std::span<const std::string> hosts) {
   test.valid = test.reasons.empty();
 }
 
-bool probe_passes(const TestResult& probe, std::int64_t full_requests) {
+bool trial_passes(const TestResult& trial, std::int64_t full_requests) {
   const auto lagging = [](const RankRow& row) { return often_late(row).has_value(); };
-  if (probe.overloaded || std::ranges::any_of(probe.ranks, lagging)) return false;
-  if (probe.endpoint && !server_troubles(probe).empty()) return false;
+  if (trial.overloaded || std::ranges::any_of(trial.ranks, lagging)) return false;
+  if (trial.endpoint && !server_troubles(trial).empty()) return false;
   const auto allowed = static_cast<double>(load::late_allowed(0.99, full_requests).value_or(0));
-  const bool on_time = static_cast<double>(most_late(probe)) * static_cast<double>(full_requests) <=
-                       allowed * static_cast<double>(probe.requests);
-  return on_time && probe.latency_growth.value_or(0) < growth_by_chance(probe);
+  const bool on_time = static_cast<double>(most_late(trial)) * static_cast<double>(full_requests) <=
+                       allowed * static_cast<double>(trial.requests);
+  return on_time && trial.latency_growth.value_or(0) < growth_by_chance(trial);
 }
 
-load::RateEvidence probe_evidence(const TestResult& probe, std::int64_t full_requests) {
-  return evidence_of(probe, probe_passes(probe, full_requests), allowed_late_share(full_requests),
-                     growth_by_chance(probe));
+load::RateEvidence trial_evidence(const TestResult& trial, std::int64_t full_requests) {
+  return evidence_of(trial, trial_passes(trial, full_requests), allowed_late_share(full_requests),
+                     growth_by_chance(trial));
 }
 
 load::RateEvidence full_run_evidence(const TestResult& run) {
@@ -245,7 +240,7 @@ std::string_view limiting_part(const TestResult& test, bool searched) {
   const bool server = test.settings.scenario == Scenario::server;
   if (!test.stages || (server && test.valid && !searched)) return "offered load";
   if (test.utilisation >= 0.85) return "device";
-  const records::Stages& stages = *test.stages;
+  const Stages& stages = *test.stages;
   const double network = stages.transfer_ms + stages.return_ms;
   const double host = stages.ingest_ms + stages.preprocess_ms + stages.pack_ms + stages.copy_in_ms;
   // An Offline device with time to spare was starved, however long its share of the latency.

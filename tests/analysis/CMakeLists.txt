@@ -1,5 +1,5 @@
 add_executable(rejudge rejudge.cpp)
-target_link_libraries(rejudge PRIVATE hpinfer_results hpinfer_verdict)
+target_link_libraries(rejudge PRIVATE hpinfer_results hpinfer_acceptance)
 target_compile_options(rejudge PRIVATE -O0)
 
 if(HPINFER_PYTHON)

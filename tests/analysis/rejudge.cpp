@@ -6,8 +6,8 @@
 #include <exception>
 #include <span>
 
+#include "acceptance/acceptance.hpp"
 #include "results/file.hpp"
-#include "verdict/acceptance.hpp"
 #include "verdict/repeats.hpp"
 #include "verdict/score.hpp"
 
@@ -18,7 +18,7 @@ int main(int count, char** arguments) try {
     job.repeats = verdict::summarise_repeats(job.tests);
     verdict::add_score(job);
     if (job.acceptance)
-      job.acceptance = verdict::judge_acceptance(job, job.acceptance->settings, std::nullopt);
+      job.acceptance = acceptance::judge_acceptance(job, job.acceptance->settings, std::nullopt);
     results::save(job, file);
   }
 } catch (const std::exception& error) {

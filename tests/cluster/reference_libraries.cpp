@@ -1,13 +1,13 @@
 // cuDNN, cuBLASLt and the driver's library, for the emulated cluster.
 #include <dlfcn.h>
 
-#include "run/simulation.hpp"
+#include "job/provenance.hpp"
 #include "tests/kernels/cuda/emulator/reference_plans.hpp"
 #include "tests/system/planted.hpp"
 
 namespace hpinfer {
 
-std::string_view run::simulation() { return "emulated GPUs"; }
+std::string_view job::simulation() { return "emulated GPUs"; }
 
 /// The program itself has the driver's calls.
 // NOLINTNEXTLINE(misc-use-internal-linkage)
@@ -19,7 +19,7 @@ void* planted_dlopen(const char* file, int mode) {
 namespace kernels::cuda {
 namespace {
 
-Candidates only(const char* name, const Plan& plan) {
+Candidates only(const char* name, const KernelPlan& plan) {
   return {{name, [plan] { return plan; }}};
 }
 
@@ -37,7 +37,7 @@ class ReferenceLibrary final : public Cudnn, public Cublas {
   Candidates attention(const AttentionProblem& problem) override {
     return only("cudnn stand-in", reference_plan(problem));
   }
-  Plan double_product(std::int64_t order) override { return reference_double_product(order); }
+  KernelPlan double_product(std::int64_t order) override { return reference_double_product(order); }
 };
 
 }  // namespace

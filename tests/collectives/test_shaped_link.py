@@ -1,4 +1,4 @@
-"""The fits, held against a link of a known rate."""
+"""The fits, compared with a link of a known rate."""
 
 import os
 import re

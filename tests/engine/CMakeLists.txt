@@ -1,6 +1,6 @@
 hpinfer_test(engine hpinfer_engine hpinfer_verdict)
 
-foreach(program model_outputs probe_residuals)
+foreach(program model_outputs output_errors)
   add_executable(${program} ${program}.cpp)
   target_link_libraries(${program} PRIVATE hpinfer_engine hpinfer_verdict)
   target_compile_options(${program} PRIVATE -O0)
@@ -10,5 +10,5 @@ set(HPINFER_PYTHON "" CACHE FILEPATH "A Python with torch, transformers and pyte
 if(HPINFER_PYTHON)
   add_test(NAME pytorch COMMAND ${HPINFER_PYTHON} -B -m pytest -q -rs -p no:cacheprovider
                                 ${CMAKE_CURRENT_SOURCE_DIR}/pytorch_test.py)
-  set_tests_properties(pytorch PROPERTIES ENVIRONMENT "MODEL_OUTPUTS=$<TARGET_FILE:model_outputs>")
+  set_tests_properties(pytorch PROPERTIES ENVIRONMENT "MODEL_OUTPUTS=$<TARGET_FILE:model_outputs>;PYTHONPATH=${PROJECT_SOURCE_DIR}/tests/system")
 endif()

@@ -40,7 +40,7 @@ Counts& counts_of(Group& group) { return dynamic_cast<WatchedBackend&>(*group.ba
 
 /// Ordinary samples of all lengths, each with the first few tokens of its prompt turned into forced ones.
 Samples forced_samples(const models::Model& model, int count) {
-  Samples samples = model.probes();
+  Samples samples = model.check_samples();
   for (std::int32_t index = 0; index < count; ++index) {
     const std::int32_t forced = 1 + index % 7;
     std::memcpy(&samples.emplace_back(model.sample(index))[4], &forced, 4);
@@ -159,8 +159,8 @@ TEST(DecoderEngine, RunsWithTheLeastOfEverything) {
       models::tiny_workload, {.input_tokens = 1, .output_tokens = 2});
   for (const DecoderLimits limits : {DecoderLimits{1, 1, 1}, DecoderLimits{9, 300, 1}}) {
     Group group(*model, open_watched, DataType::fp32, 1, limits);
-    const verdict::OutputCheck check(host_outputs(*model, model->probes(), 1, {}));
-    EXPECT_LT(residual_range(check, logits_of(Generator(group, 1).run(model->probes()))).second, 1e-4);
+    const verdict::OutputCheck check(host_outputs(*model, model->check_samples(), 1, {}));
+    EXPECT_LT(error_range(check, logits_of(Generator(group, 1).run(model->check_samples()))).second, 1e-4);
   }
 }
 
@@ -209,8 +209,8 @@ TEST(DecoderBuckets, AreFewOnAGpuAndPadLittle) {
     EXPECT_LT(padded_rows(host, {1, rows, rows}), std::max(rows + 2.0, 1.25 * rows));
 }
 
-TEST(DecoderProbes, TellRoundingFromAWrongPageAndADroppedAllReduce) {
-  const double limit = verdict::residual_limit(records::Precision::bf16);
+TEST(DecoderCheckSamples, TellRoundingFromAWrongPageAndADroppedAllReduce) {
+  const double limit = verdict::output_error_limit(records::Precision::bf16);
   for (const auto& model :
        {models::open_model({.model = "llama-tiny"}), narrow_model(models::llama31_8b, 1)}) {
     FaultRig rig(*model, open_fastest()->precisions().front(), 2);

@@ -103,8 +103,8 @@ struct Generated {
   std::uint64_t checksum = 0;
 };
 
-/// A scheduler that shuffles all it may: the pages, the order of the parts, and the sizes of chunks. A probe
-/// ends with its forced tokens.
+/// A scheduler that shuffles all it may: the pages, the order of the parts, and the sizes of chunks. A check
+/// sample ends with its forced tokens.
 class Generator {
  public:
   Generator(Group& group, unsigned seed)
@@ -217,7 +217,7 @@ inline Outputs logits_of(const std::vector<Generated>& answers) {
   return outputs;
 }
 
-/// A model's probes against the host's answers: the least and the greatest residual.
+/// A model's check samples against the host's answers: the least and the greatest residual.
 class FaultRig {
  public:
   using Range = std::pair<double, double>;
@@ -225,24 +225,25 @@ class FaultRig {
   FaultRig(const models::Model& model, const models::Precision& precision, int shards)
       : group(model, [&] { return open_for(precision.products); }, precision, shards,
               {.sequences = 4, .step_rows = 128, .pages = 20}),
-        probes_(model.probes()),
-        check_(engine::host_outputs(model, probes_, 1, {}, precision.products == kernels::DataType::fp8)) {}
+        check_samples_(model.check_samples()),
+        check_(engine::host_outputs(model, check_samples_, 1, {},
+                                    precision.products == kernels::DataType::fp8)) {}
 
-  Range sound() { return residuals({}); }
+  Range sound() { return output_errors({}); }
 
-  /// From its first decode step on, each probe reads another's second page.
+  /// From its first decode step on, each check sample reads another's second page.
   Range wrong_page() {
-    const int prompt = static_cast<int>(models::TextRequest(probes_.front()).prompt.size());
+    const int prompt = static_cast<int>(models::TextRequest(check_samples_.front()).prompt.size());
     std::vector<engine::Step::Admission> granted;
-    return residuals([&](engine::Step& step) {
+    return output_errors([&](engine::Step& step) {
       if (granted.empty()) granted = step.admissions;
-      for (std::size_t probe = 0; probe < granted.size(); ++probe) {
+      for (std::size_t check_sample = 0; check_sample < granted.size(); ++check_sample) {
         const auto begins = [&](const engine::Step::Part& part) {
-          return part.slot == granted[probe].slot && part.past == prompt;
+          return part.slot == granted[check_sample].slot && part.past == prompt;
         };
         if (std::ranges::any_of(step.parts, begins))
-          step.admissions.emplace_back(granted[probe]).pages[1] =
-              granted[(probe + 1) % granted.size()].pages[1];
+          step.admissions.emplace_back(granted[check_sample]).pages[1] =
+              granted[(check_sample + 1) % granted.size()].pages[1];
       }
     });
   }
@@ -250,7 +251,7 @@ class FaultRig {
   /// In every step, the all-reduce in that place is left out.
   Range dropped_sum(int place) {
     group.sum.drops = [place](int call) { return call == place; };
-    const Range range = residuals({});
+    const Range range = output_errors({});
     group.sum.drops = {};
     return range;
   }
@@ -258,11 +259,11 @@ class FaultRig {
   Group group;
 
  private:
-  Range residuals(const std::function<void(engine::Step&)>& tamper) {
-    return residual_range(check_, logits_of(Generator(group, 1).run(probes_, tamper)));
+  Range output_errors(const std::function<void(engine::Step&)>& tamper) {
+    return error_range(check_, logits_of(Generator(group, 1).run(check_samples_, tamper)));
   }
 
-  Samples probes_;
+  Samples check_samples_;
   verdict::OutputCheck check_;
 };
 

@@ -26,7 +26,8 @@ std::unique_ptr<models::Model> narrow_resnet(int stem_channels = 16) {
 
 class EightBit : public testing::TestWithParam<DataType> {
  protected:
-  const double limit = verdict::residual_limit(*records::from_name<records::Precision>(name_of(GetParam())));
+  const double limit =
+      verdict::output_error_limit(*records::from_name<records::Precision>(name_of(GetParam())));
 };
 INSTANTIATE_TEST_SUITE_P(Models, EightBit, testing::Values(DataType::fp8, DataType::int8));
 
@@ -56,11 +57,11 @@ TEST_P(EightBit, EveryProductButTheHeadReadsWhatTheOpBeforeRounded) {
 TEST_P(EightBit, ProbesTellRoundingFromFaultsAndFromBadScales) {
   const auto backend = open_for(GetParam());
   for (const auto& model : {narrow_resnet(), narrow_bert()}) {
-    const Samples probes = model->probes();
-    const verdict::OutputCheck check(host_outputs(*model, probes, 1, {}, GetParam() == DataType::fp8));
+    const Samples check_samples = model->check_samples();
+    const verdict::OutputCheck check(host_outputs(*model, check_samples, 1, {}, GetParam() == DataType::fp8));
     models::Precision precision = calibrated(*model, GetParam());
     const auto worst = [&](const models::Model& tried) {
-      return residual_range(check, run_once(tried, *backend, precision, probes)).second;
+      return error_range(check, run_once(tried, *backend, precision, check_samples)).second;
     };
     // Without any rounding it would be about 1e-6.
     EXPECT_THAT(worst(*model), testing::AllOf(testing::Gt(0.005), testing::Lt(limit)));

@@ -48,8 +48,9 @@ std::unique_ptr<Engine> ready_engine(const models::Model& model, kernels::Backen
 }
 
 /// Runs the graph in thought: each tensor stamps its bytes, and must still own them all when it is read.
-void expect_no_live_overlap(const Graph& graph, const Shape& shape, Residuals residuals = Residuals::kept) {
-  const BufferPlan plan = plan_buffers(in_precision(graph, DataType::bf16), shape, residuals);
+void expect_no_live_overlap(const Graph& graph, const Shape& shape,
+                            Residuals output_errors = Residuals::kept) {
+  const BufferPlan plan = plan_buffers(in_precision(graph, DataType::bf16), shape, output_errors);
   std::vector<Tensor> owners((plan.bytes + 255) / 256);
   const auto blocks = [&](Tensor tensor) {
     const std::size_t count =
@@ -67,8 +68,8 @@ void expect_no_live_overlap(const Graph& graph, const Shape& shape, Residuals re
     const Tensor residual = graph[node].residual;
     ASSERT_TRUE(intact(residual)) << "node " << node;
     if (node != graph.answer() && node != graph.choices()) std::ranges::fill(blocks(node), node);
-    const bool in_place =
-        residuals == Residuals::overwritten && residual > 0 && plan.offsets[residual] == plan.offsets[node];
+    const bool in_place = output_errors == Residuals::overwritten && residual > 0 &&
+                          plan.offsets[residual] == plan.offsets[node];
     ASSERT_TRUE(intact(graph[node].input) && (in_place || intact(residual))) << "node " << node;
   }
 }
@@ -280,28 +281,28 @@ TEST(Engine, RefusesWhatItCannotRunAndEndsWithWorkInFlight) {
   engine.reset();
 }
 
-class Probes : public testing::TestWithParam<const char*> {};
+class CheckSamples : public testing::TestWithParam<const char*> {};
 
-TEST_P(Probes, TellRoundingFromFaults) {
+TEST_P(CheckSamples, TellRoundingFromFaults) {
   const auto backend = kernels::built_with_cpu() ? kernels::open_cpu(2) : kernels::open_reference(2);
   const auto model = open_model({.model = GetParam()});
-  const Samples probes = model->probes();
-  Outputs expected = host_outputs(*model, probes, 2, {});
+  const Samples check_samples = model->check_samples();
+  Outputs expected = host_outputs(*model, check_samples, 2, {});
   const verdict::OutputCheck check(expected);
-  const auto residuals = [&](const models::Model& tried) {
-    return residual_range(check, run_once(tried, *backend, backend->precisions().front(), probes));
+  const auto output_errors = [&](const models::Model& tried) {
+    return error_range(check, run_once(tried, *backend, backend->precisions().front(), check_samples));
   };
-  const double limit = verdict::residual_limit(records::Precision::bf16);
-  EXPECT_LT(residuals(*model).second, limit / 2);
-  EXPECT_GT(residuals(without_block(*model, block_names(model->graph()).back())).first, 2 * limit);
+  const double limit = verdict::output_error_limit(records::Precision::bf16);
+  EXPECT_LT(output_errors(*model).second, limit / 2);
+  EXPECT_GT(output_errors(without_block(*model, block_names(model->graph()).back())).first, 2 * limit);
   if (model->graph().max_rows > 1) {
-    EXPECT_GT(residuals(with_uniform_attention(*model)).first, 2 * limit);
+    EXPECT_GT(output_errors(with_uniform_attention(*model)).first, 2 * limit);
   }
   std::ranges::reverse(expected);
-  EXPECT_GT(residual_range(check, expected).first, 2 * limit);
+  EXPECT_GT(error_range(check, expected).first, 2 * limit);
 }
 
-INSTANTIATE_TEST_SUITE_P(Builtin, Probes, testing::Values("resnet50", "bert-base"));
+INSTANTIATE_TEST_SUITE_P(Builtin, CheckSamples, testing::Values("resnet50", "bert-base"));
 
 }  // namespace
 }  // namespace hpinfer::engine

@@ -1,5 +1,5 @@
-// model_outputs MODEL BACKEND PRECISION SAMPLES: runs the model's probes and its first SAMPLES samples as one
-// batch. Prints the weights' origin and the parameter count, then a line for each sample: its bytes in
+// model_outputs MODEL BACKEND PRECISION SAMPLES: runs the model's check samples and its first SAMPLES samples
+// as one batch. Prints the weights' origin and the parameter count, then a line for each sample: its bytes in
 // hexadecimal, and its outputs. BACKEND "host" is what the output check compares with.
 // For a language model, standard input has SAMPLES requests in place of its own, in hexadecimal. The outputs
 // are the checked logits of a request with forced tokens, and the chosen tokens of one without.
@@ -51,7 +51,7 @@ int print_outputs(const std::string& name, std::string_view where, std::string_v
   if (std::ranges::count(backend->precisions(), precision) == 0) return exit_unavailable;
 
   const auto model = models::open_model({.model = name});
-  Samples samples = model->probes();
+  Samples samples = model->check_samples();
   const bool decoder = model->decoder() != nullptr;
   for (int index = 0; index < count; ++index)
     samples.push_back(decoder ? read_request() : model->sample(index));

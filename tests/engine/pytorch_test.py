@@ -4,12 +4,11 @@ import json
 import os
 import struct
 import subprocess
-from pathlib import Path
 
-import huggingface_hub as hub
 import pytest
 import torch
 import transformers as tf
+from downloads import model_folder
 
 MEAN = torch.tensor([0.485, 0.456, 0.406])
 DEVIATION = torch.tensor([0.229, 0.224, 0.225])
@@ -121,23 +120,7 @@ def test_seeded_checkpoint(checkpoint, backend, precision):
 
 
 def download(name, *more_files):
-    def fetch(**options):
-        return hub.snapshot_download(
-            name, allow_patterns=["config.json", "*.safetensors", *more_files], **options
-        )
-
-    try:
-        folder = fetch(local_files_only=True)
-        if all((Path(folder) / file).exists() for file in ["model.safetensors", *more_files]):
-            return folder
-    except FileNotFoundError:
-        pass
-    try:
-        # A download retries for minutes, so one quick request first finds out whether it can work.
-        hub.get_hf_file_metadata(hub.hf_hub_url(name, "config.json"), timeout=10)
-        return fetch()
-    except Exception as error:
-        pytest.skip(f"{name} is not cached and cannot be downloaded: {error!r}")
+    return str(model_folder(name, more_files))
 
 
 @pytest.fixture(scope="module")

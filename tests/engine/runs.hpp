@@ -71,12 +71,12 @@ inline Outputs run_once(const models::Model& model, kernels::Backend& backend,
   return run_batch(*engine, model, samples);
 }
 
-/// The least and the greatest residual among the probes.
-inline std::pair<double, double> residual_range(const verdict::OutputCheck& check, const Outputs& outputs) {
-  std::vector<double> residuals(outputs.size());
-  for (std::size_t probe = 0; probe < outputs.size(); ++probe)
-    residuals[probe] = check.residual(static_cast<int>(probe), outputs[probe]);
-  return {std::ranges::min(residuals), std::ranges::max(residuals)};
+/// The least and the greatest residual among the check samples.
+inline std::pair<double, double> error_range(const verdict::OutputCheck& check, const Outputs& outputs) {
+  std::vector<double> output_errors(outputs.size());
+  for (std::size_t check_sample = 0; check_sample < outputs.size(); ++check_sample)
+    output_errors[check_sample] = check.output_error(static_cast<int>(check_sample), outputs[check_sample]);
+  return {std::ranges::min(output_errors), std::ranges::max(output_errors)};
 }
 
 /// A model whose graph can be changed.
@@ -93,7 +93,7 @@ class EditedModel final : public models::Model {
   }
   [[nodiscard]] double flops(std::size_t bytes) const override { return model_.flops(bytes); }
   [[nodiscard]] std::vector<std::byte> sample(int index) const override { return model_.sample(index); }
-  [[nodiscard]] Samples probes() const override { return model_.probes(); }
+  [[nodiscard]] Samples check_samples() const override { return model_.check_samples(); }
   [[nodiscard]] models::Graph graph() const override { return edited; }
 
   models::Graph edited;

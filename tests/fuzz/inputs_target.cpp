@@ -1,7 +1,7 @@
 #include <algorithm>
 
-#include "models/orientation.hpp"
-#include "models/text_lines.hpp"
+#include "inputs/orientation.hpp"
+#include "inputs/text_lines.hpp"
 #include "tests/fuzz/target.hpp"
 
 namespace hpinfer::fuzz {
@@ -10,7 +10,7 @@ namespace {
 using namespace std::string_literals;
 
 void run_text_lines(std::string_view input, const std::filesystem::path& /*scratch*/) {
-  for (const models::TextSample& sample : models::parse_text_lines("in.jsonl", input).samples) {
+  for (const inputs::TextSample& sample : inputs::parse_text_lines("in.jsonl", input).samples) {
     require(!sample.tokens.empty() || !sample.text.empty(), "a sample is empty");
     require(std::ranges::none_of(sample.tokens, [](int id) { return id < 0; }), "a token id is negative");
     require(sample.output_tokens.value_or(1) > 0 && sample.label.value_or(0) >= 0,
@@ -19,7 +19,7 @@ void run_text_lines(std::string_view input, const std::filesystem::path& /*scrat
 }
 
 void run_orientation(std::string_view input, const std::filesystem::path& /*scratch*/) {
-  const int orientation = models::jpeg_orientation(input);
+  const int orientation = inputs::jpeg_orientation(input);
   require(orientation >= 1 && orientation <= 8, "there is no such orientation");
 }
 

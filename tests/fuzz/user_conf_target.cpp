@@ -16,7 +16,7 @@ void run(std::string_view input, const std::filesystem::path& /*scratch*/) {
       records::TestSettings test{.model = model, .scenario = scenario};
       for (const auto& [key, entry] : conf.settings_for(test, model != "bert-large").entries) {
         require(key->scope.holds(test), "a key was set for a test that it does not apply to");
-        key->apply(test, entry.values.at(0).text);
+        key->field.read(test, entry.values.at(0).text);
       }
       require(std::isfinite(test.duration_s) && test.duration_s > 0 && test.rate_per_s.value_or(1) > 0,
               "a setting is out of range");

@@ -5,13 +5,15 @@
 
 #include <fstream>
 
-#include "models/image_folder.hpp"
-#include "models/image_labels.hpp"
-#include "models/text_lines.hpp"
+#include "inputs/image_folder.hpp"
+#include "inputs/image_labels.hpp"
+#include "inputs/text_lines.hpp"
 #include "records/errors.hpp"
 
 namespace hpinfer::models {
 namespace {
+
+using namespace inputs;
 
 namespace fs = std::filesystem;
 using testing::ElementsAre;

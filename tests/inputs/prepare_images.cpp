@@ -6,17 +6,17 @@
 #include <exception>
 
 #include "engine/engine.hpp"
-#include "models/image_folder.hpp"
+#include "inputs/image_folder.hpp"
 #include "models/model.hpp"
 
 int main(int argc, char** argv) try {
   using namespace hpinfer;
   if (argc < 2) throw std::invalid_argument("usage: prepare_images FOLDER [MODEL]");
-  const models::ImageFolder folder = models::list_images(argv[1]);
+  const inputs::ImageFolder folder = inputs::list_images(argv[1]);
   std::vector<std::vector<std::byte>> images;
   images.reserve(folder.names.size());
   for (const std::string& name : folder.names)
-    images.push_back(models::prepare_image(name, models::read_jpeg(folder.path / name)));
+    images.push_back(inputs::prepare_image(name, inputs::read_jpeg(folder.path / name)));
   if (argc == 2) {
     for (const auto& image : images)
       fmt::print("{}", std::string_view(reinterpret_cast<const char*>(image.data()), image.size()));

@@ -7,10 +7,10 @@ import subprocess
 from importlib.resources import files
 from pathlib import Path
 
-import huggingface_hub as hub
 import numpy as np
 import pytest
 import transformers as tf
+from downloads import model_folder
 from PIL import Image
 from transformers.image_utils import load_image
 
@@ -93,6 +93,7 @@ BROKEN = {
     "cut-progressive": (GOOD["progressive"][:5000], "Premature end"),
     "cut-after-stray-bytes": (STRAY_BYTES[:5000], "Premature end"),
     "hole": (PLAIN[:5000] + PLAIN[-2:], "premature end of data segment"),
+    "hole-after-stray-bytes": (STRAY_BYTES[:5000] + PLAIN[-2:], "premature end of data segment"),
     "huge": (resized(10001, 10000), "10001 x 10000 pixels, and the limit is 100 million"),
 }
 
@@ -109,15 +110,7 @@ def test_a_broken_file_is_named(tmp_path, kind):
 
 @pytest.fixture
 def trained_resnet():
-    name, wanted = "microsoft/resnet-50", ["config.json", "preprocessor_config.json", "model.safetensors"]
-    if not all(hub.try_to_load_from_cache(name, file) for file in wanted):
-        try:
-            # A download retries for minutes, so one quick request first finds out whether it can work.
-            hub.get_hf_file_metadata(hub.hf_hub_url(name, "config.json"), timeout=10)
-            hub.snapshot_download(name, allow_patterns=wanted)
-        except Exception as error:
-            pytest.skip(f"{name} is not cached and cannot be downloaded: {error!r}")
-    return str(Path(hub.try_to_load_from_cache(name, "config.json")).parent)
+    return str(model_folder("microsoft/resnet-50", ["preprocessor_config.json"]))
 
 
 def test_photographs_get_the_classes_of_transformers_pipeline(tmp_path, trained_resnet):

@@ -114,21 +114,21 @@ TEST(Arrivals, FollowTheSeed) {
 
 /// It has sharp limits, and says nothing of how near a run came to them.
 struct SimulatedSystem {
-  double probes_pass_below;
+  double short_trials_pass_below;
   double full_runs_pass_below;
   RateEvidence failure;
-  int probes = 0;
+  int trials = 0;
   std::vector<double> full_runs;
 
   records::RateBracket search() {
     return search_rate({.capacity_per_s = 1000, .duration_s = 600}, [&](const RateTrial& trial) {
-      const bool is_probe = trial.kind == RateTrial::Kind::probe;
-      if (is_probe) {
-        ++probes;
+      const bool is_short = trial.kind == RateTrial::Kind::short_trial;
+      if (is_short) {
+        ++trials;
       } else {
         full_runs.push_back(trial.rate_per_s);
       }
-      const bool passed = trial.rate_per_s < (is_probe ? probes_pass_below : full_runs_pass_below);
+      const bool passed = trial.rate_per_s < (is_short ? short_trials_pass_below : full_runs_pass_below);
       RateEvidence evidence = passed ? RateEvidence{.passed = true} : failure;
       evidence.rate_per_s = trial.rate_per_s;
       evidence.requests = 100'000;
@@ -141,7 +141,7 @@ TEST(RateSearch, BracketsASharpLimit) {
   for (const double limit : {200.0, 431.0, 799.0, 801.0, 990.0, 1100.0}) {
     SimulatedSystem system{limit, limit};
     const records::RateBracket bracket = system.search();
-    EXPECT_LE(system.probes, most_probes);
+    EXPECT_LE(system.trials, most_short_trials);
     EXPECT_THAT(bracket.valid_per_s,
                 testing::Optional(testing::AllOf(testing::Lt(limit), testing::Gt(0.96 * limit))));
     EXPECT_THAT(bracket.invalid_per_s,
@@ -149,7 +149,7 @@ TEST(RateSearch, BracketsASharpLimit) {
   }
 }
 
-TEST(RateSearch, BacksOffFromOptimisticProbesThreeTimesAtMost) {
+TEST(RateSearch, BacksOffFromOptimisticTrialsThreeTimesAtMost) {
   SimulatedSystem optimistic{800, 650};
   EXPECT_THAT(optimistic.search().valid_per_s, testing::Optional(testing::Lt(650)));
 
@@ -161,7 +161,7 @@ TEST(RateSearch, BacksOffFromOptimisticProbesThreeTimesAtMost) {
 TEST(RateSearch, GivesUpOnABoundThatNoRequestMeets) {
   SimulatedSystem system{0, 0, {.all_late = true}};
   system.search();
-  EXPECT_EQ(system.probes, 1);
+  EXPECT_EQ(system.trials, 1);
   EXPECT_EQ(system.full_runs.size(), 1);
 }
 

@@ -110,9 +110,9 @@ TEST(LanguageModels, TakeFixedLengthsWithinTheirContext) {
     return std::tuple<int, int, int>(request.prompt.size(), request.output_tokens, request.forced.size());
   };
   EXPECT_EQ(lengths(with(2048, 2048)->sample(5)), std::tuple(2048, 2048, 0));
-  EXPECT_EQ(lengths(with(2048, 2048)->probes()[1]), std::tuple(62, 2048, 4));
-  EXPECT_EQ(lengths(with(7, 3)->probes()[1]), std::tuple(7, 3, 3));
-  EXPECT_EQ(with(7, 3)->probes()[1].size(), with(7, 3)->max_input_bytes());
+  EXPECT_EQ(lengths(with(2048, 2048)->check_samples()[1]), std::tuple(62, 2048, 4));
+  EXPECT_EQ(lengths(with(7, 3)->check_samples()[1]), std::tuple(7, 3, 3));
+  EXPECT_EQ(with(7, 3)->check_samples()[1].size(), with(7, 3)->max_input_bytes());
   EXPECT_EQ(lengths(with(4094, {})->sample(0)), std::tuple(4094, 2, 0));
   EXPECT_EQ(with({}, 4090)->decoder()->longest_request_tokens(), 4096);
   EXPECT_THROW(with(2048, 2049), records::InputError);
@@ -255,7 +255,7 @@ TEST_F(Pool, PromptsAndOutputsHaveTheirMeansOverAnyRun) {
       const TextRequest request(pool.run(index, 1));
       prompts.push_back(static_cast<double>(request.prompt.size()));
       outputs.push_back(request.output_tokens);
-      ASSERT_EQ(request.forced.size(), pool[index].probe < 0 ? 0U : 4U);
+      ASSERT_EQ(request.forced.size(), pool[index].check_sample < 0 ? 0U : 4U);
       ASSERT_EQ(pool[index].flops,
                 model->decoder()->request_flops(request.prompt.size(), request.output_tokens));
     }
@@ -276,20 +276,21 @@ TEST_F(Pool, PromptsAndOutputsHaveTheirMeansOverAnyRun) {
 
 TEST_F(Pool, DescribesItsBytesAndMixesInEveryProbe) {
   const auto model = open("bert-base");
-  const auto probes = model->probes();
+  const auto check_samples = model->check_samples();
   const SamplePool pool(*model, *device_);
-  EXPECT_EQ(pool[0].probe, 0);
+  EXPECT_EQ(pool[0].check_sample, 0);
   std::set<int> seen;
   std::set<int> places;
   for (int index = 0; index < pool.size(); ++index) {
     const SamplePool::Entry& entry = pool[index];
-    const auto expected = entry.probe < 0 ? model->sample(index) : probes.at(entry.probe);
+    const auto expected =
+        entry.check_sample < 0 ? model->sample(index) : check_samples.at(entry.check_sample);
     ASSERT_TRUE(std::ranges::equal(pool.run(index, 1), expected));
     EXPECT_EQ(entry.checksum, kernels::checksum(expected));
     EXPECT_EQ(entry.flops, model->flops(expected.size()));
-    if (entry.probe < 0) continue;
+    if (entry.check_sample < 0) continue;
     EXPECT_EQ(entry.output_floats, 2U * 64);
-    seen.insert(entry.probe);
+    seen.insert(entry.check_sample);
     places.insert(index % 32);
   }
   EXPECT_EQ(seen.size(), 4U);
@@ -302,7 +303,7 @@ TEST_F(Pool, ImagesAllDiffer) {
   std::size_t ordinary = 0;
   for (int index = 0; index < pool.size(); ++index) {
     checksums.insert(pool[index].checksum);
-    ordinary += pool[index].probe < 0 ? 1 : 0;
+    ordinary += pool[index].check_sample < 0 ? 1 : 0;
   }
   EXPECT_EQ(checksums.size(), ordinary + 4);
 }

@@ -118,7 +118,7 @@ TEST_F(Pretrained, SaysWhenTheHeadIsSeeded) {
 TEST_F(Pretrained, SamplesFitTheModelsPositions) {
   const auto model = open_model({.model = root_});
   EXPECT_EQ(model->max_input_bytes(), 4U * 16);
-  EXPECT_EQ(model->probes().front().size(), 4U * 16);
+  EXPECT_EQ(model->check_samples().front().size(), 4U * 16);
   for (int index = 0; index < 100; ++index)
     EXPECT_THAT(model->sample(index).size(), AllOf(testing::Ge(4), testing::Le(4 * 16)));
 }
@@ -139,7 +139,7 @@ TEST_F(Pretrained, ALlamasRequestsFitItsContext) {
   const auto model = open_model({.model = root_});
   EXPECT_EQ(model->decoder()->longest_request_tokens(), 16);
   EXPECT_THAT(model->decoder()->splits(), testing::ElementsAre(1));
-  auto requests = model->probes();
+  auto requests = model->check_samples();
   for (int index = 0; index < 100; ++index) requests.push_back(model->sample(index));
   for (const auto& bytes : requests) {
     const TextRequest request(bytes);

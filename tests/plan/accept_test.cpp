@@ -12,25 +12,25 @@ using testing::HasSubstr;
 using testing::IsEmpty;
 using Options = std::map<std::string, std::string>;
 
-Plan plan_of(const std::string& deck, const Options& options = {}) {
+Plan plan_with(const std::string& deck, const Options& options = {}) {
   return make_plan({deck.empty() ? "" : "d.toml", deck, options});
 }
 
 std::vector<std::string> subjects_of(const std::string& deck, const Options& options = {}) {
   std::vector<std::string> subjects;
-  for (const auto& test : plan_of(deck, options).tests)
+  for (const auto& test : plan_with(deck, options).tests)
     subjects.emplace_back(test.settings.probe ? name_of(*test.settings.probe) : test.settings.model);
   return subjects;
 }
 
 TEST(Accept, IsOnWithAnEmptyTableOrABaseline) {
-  EXPECT_FALSE(plan_of("[defaults]\n").accept);
-  EXPECT_EQ(plan_of("[accept]\n").accept.value().peer_gap, 0.1);
+  EXPECT_FALSE(plan_with("[defaults]\n").accept);
+  EXPECT_EQ(plan_with("[accept]\n").accept.value().peer_gap, 0.1);
   EXPECT_EQ(make_plan({.baseline = "old.h5"}).accept.value().baseline, "old.h5");
 }
 
 TEST(Accept, FloorsAreStoredInTheResultsUnits) {
-  const Plan plan = plan_of(
+  const Plan plan = plan_with(
       "[accept]\nmin_link_gb_per_s = 40\nMax-Link-Latency-us = '5'\nrequire = ['ECC', 'burn_in']\n"
       "min_samples_per_s.llama3.1-8b = 12\nmin_samples_per_s.\"bert-large\" = 3000\n"
       "[[test]]\nprobe = 'links'\nmodel = ['bert-large', 'llama3.1-8b']\nplacement = 'local'\n");
@@ -44,7 +44,7 @@ TEST(Accept, FloorsAreStoredInTheResultsUnits) {
 }
 
 TEST(Accept, AFloorThatNoTestMeasuresDrawsAWarning) {
-  EXPECT_THAT(plan_of("[accept]\nmin_gemm_tflops = 600\nmin_samples_per_s.resnet50 = 1\n").warnings,
+  EXPECT_THAT(plan_with("[accept]\nmin_gemm_tflops = 600\nmin_samples_per_s.resnet50 = 1\n").warnings,
               ElementsAre(HasSubstr("no gemm probe"), HasSubstr("placement local")));
 }
 
@@ -55,7 +55,7 @@ TEST(Accept, MistakesAreNamedWithTheirLine) {
                                            {"min_gemm_tflops = -1", "TFLOP/s"},
                                            {"min_gemm_tflops = [1, 2]", "one value"},
                                            {"min_samples_per_s = 5", "for each model"}}) {
-    EXPECT_THAT([&] { plan_of("[accept]\n" + line); },
+    EXPECT_THAT([&] { plan_with("[accept]\n" + line); },
                 testing::ThrowsMessage<records::InputError>(AllOf(HasSubstr("d.toml:2"), HasSubstr(words))));
   }
 }

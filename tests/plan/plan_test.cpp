@@ -11,6 +11,7 @@
 #include <sstream>
 
 #include "records/errors.hpp"
+#include "records/keys.hpp"
 
 namespace hpinfer::plan {
 namespace {
@@ -303,7 +304,8 @@ TEST(BadInput, CommasThatAreNoSweep) {
 
 TEST(Limits, RunsAreCountedOverSweepsAndRepeats) {
   const std::string hundred = count_to(100);
-  EXPECT_EQ(settings_of("", {{"batch", hundred}, {"seed", hundred}, {"rate", hundred}}).size(), max_runs);
+  EXPECT_EQ(settings_of("", {{"batch", hundred}, {"seed", hundred}, {"rate", hundred}}).size(),
+            records::max_runs);
   EXPECT_THAT(error_of("", {{"batch", hundred}, {"repeat", "101"}}),
               StartsWith("--repeat 101: this makes more"));
   const std::string many = count_to(5000);
@@ -346,8 +348,9 @@ TEST(Files, TheShippedDecksPlanWithoutWarnings) {
 
 TEST(Files, TheManualListsEveryKey) {
   std::stringstream manual;
-  manual << std::ifstream(SOURCE_DIR "/docs/decks.md").rdbuf();
-  for (const Option& option : options()) EXPECT_THAT(manual.str(), HasSubstr("| `" + option.key + "` |"));
+  manual << std::ifstream(SOURCE_DIR "/docs/reference/decks.md").rdbuf();
+  for (const records::Key& key : records::keys())
+    EXPECT_THAT(manual.str(), HasSubstr("| `" + std::string(key.name) + "` |"));
 }
 
 }  // namespace

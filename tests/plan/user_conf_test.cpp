@@ -8,8 +8,8 @@
 #include <fstream>
 #include <map>
 
-#include "plan/values.hpp"
 #include "records/errors.hpp"
+#include "records/key_values.hpp"
 
 namespace hpinfer::plan {
 namespace {
@@ -31,13 +31,13 @@ Resolved resolve(std::string_view text,
   UserConf conf("user.conf", text);
   const bool language_model = test.model.find("lama") != std::string::npos || test.model.starts_with("gpt");
   for (const auto& [key, entry] : conf.settings_for(test, language_model).entries)
-    key->apply(test, entry.values.at(0).text);
+    key->field.read(test, entry.values.at(0).text);
   return {test, conf.warnings()};
 }
 
 TestSettings server(const char* model) { return {.model = model, .scenario = Scenario::server}; }
 
-std::string error_of(std::string_view text) try {
+std::string refusal_of(std::string_view text) try {
   resolve(text);
   return "it was accepted";
 } catch (const records::InputError& error) {
@@ -197,9 +197,9 @@ TEST(UserConf, WhatIsInDoubtIsRefused) {
         {"*.Server.target_qps = 0", "requests/s from 0.001"},
         {"*.*.min_duration = -1", "milliseconds from 0"},
         {"*.*.min_query_count = 0.5", "a whole number"}})
-    EXPECT_THAT(error_of(fmt::format("# first\r\n{}", line)),
+    EXPECT_THAT(refusal_of(fmt::format("# first\r\n{}", line)),
                 AllOf(HasSubstr("user.conf:2: "), HasSubstr(cause)));
-  EXPECT_THAT(error_of(std::string_view("*\0.\0", 4)), HasSubstr("UTF-16"));
+  EXPECT_THAT(refusal_of(std::string_view("*\0.\0", 4)), HasSubstr("UTF-16"));
   EXPECT_THAT([] { read_user_conf("/dev/zero"); },
               testing::ThrowsMessage<records::InputError>(HasSubstr("1 MiB at most")));
 }
@@ -234,7 +234,8 @@ double built_in(const std::string& column, const std::string& model, Scenario sc
 
 void expect_as_loadgen(const std::string& text, const Row& row) {
   const std::vector<std::string> scenarios{"offline", "server", "single-stream", "multi-stream"};
-  const auto scenario = static_cast<Scenario>(parse_choice(row.at("scenario"), scenarios, "scenario"));
+  const auto scenario =
+      static_cast<Scenario>(records::parse_choice(row.at("scenario"), scenarios, "scenario"));
   const std::string& model = row.at("model");
   const auto expect = [&](const char* column, std::optional<double> ours, double scale) {
     const double expected = std::stod(row.at(column));
@@ -283,12 +284,12 @@ TEST(UserConf, SubmittedFilesResolveAsInLoadGen) {
   std::ifstream table(std::filesystem::path(folder) / "expected.csv");
   std::string line;
   std::getline(table, line);
-  const std::vector<std::string> columns = split_commas(line);
+  const std::vector<std::string> columns = records::split_commas(line);
   int files = 0;
   for (; std::getline(table, line); ++files) {
     SCOPED_TRACE(line);
     Row row;
-    for (const std::string& cell : split_commas(line)) row.emplace(columns.at(row.size()), cell);
+    for (const std::string& cell : records::split_commas(line)) row.emplace(columns.at(row.size()), cell);
     const std::string text = read_user_conf(std::filesystem::path(folder) / row.at("file"));
     if (row.at("rc") == "0") {
       expect_as_loadgen(text, row);

@@ -87,7 +87,7 @@ class Probes : public testing::Test {
     for (const auto& bytes : world.all_gather(records::encode(measure(session))))
       by_rank.push_back(records::decode<Measurements>(bytes));
     ProbeResult result{.settings = session.settings};
-    pool_and_judge(by_rank, ranks, result);
+    reduce_and_judge(by_rank, ranks, result);
     return result;
   }
 
@@ -200,7 +200,7 @@ TEST_F(Probes, LinksHaveARowForEachDirectionAndBlameTheRightOne) {
   std::set<std::pair<int, int>> directions;
   for (const ProbeRow& row : result.rows) {
     EXPECT_TRUE(directions.emplace(row.rank, *row.peer).second);
-    EXPECT_EQ(row.figure, row.rank / 2 == *row.peer / 2 ? "link-within-node" : "link-between-nodes");
+    EXPECT_EQ(name_of(row.figure), row.rank / 2 == *row.peer / 2 ? "link-within-node" : "link-between-nodes");
     EXPECT_EQ(row.wrong > 0, row.rank == last);
   }
   for (const auto& [from, to] : directions) EXPECT_TRUE(directions.contains({to, from}));
@@ -225,12 +225,12 @@ TEST_F(Probes, CollectivesHaveTheBandwidthsOfNcclTests) {
   const std::map<int, double> share_sent{{2, 0.5}, {3, 2.0 / 3}, {5, 0.8}, {8, 0.875}};
   std::set<std::string> figures;
   for (const ProbeRow& row : result.rows) {
-    figures.insert(row.figure);
+    figures.emplace(name_of(row.figure));
     EXPECT_EQ(row.rank, -1);
     EXPECT_GE(row.checked, 2 * world.size());
     EXPECT_DOUBLE_EQ(*row.bytes_per_s, row.size_bytes / row.time_s);
     EXPECT_DOUBLE_EQ(*row.bus_bytes_per_s / *row.bytes_per_s,
-                     (row.figure == "all-reduce" ? 2 : 1) * share_sent.at(world.size()));
+                     (row.figure == records::ProbeFigure::all_reduce ? 2 : 1) * share_sent.at(world.size()));
   }
   EXPECT_EQ(figures.size(), world.size() > 1 ? 3 : 0);
 }

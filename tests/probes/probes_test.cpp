@@ -153,7 +153,7 @@ std::vector<records::RankInfo> fleet(int count) {
 
 records::ProbeResult judged(const std::vector<Measurements>& by_rank) {
   records::ProbeResult result{.settings = {.backend = records::BackendKind::cuda}};
-  pool_and_judge(by_rank, fleet(std::ssize(by_rank)), result);
+  reduce_and_judge(by_rank, fleet(std::ssize(by_rank)), result);
   EXPECT_EQ(result.valid, result.reasons.empty());
   return result;
 }
@@ -161,7 +161,8 @@ records::ProbeResult judged(const std::vector<Measurements>& by_rank) {
 std::vector<std::string> reasons_for_digests(const std::string& letters) {
   std::vector<Measurements> by_rank;
   for (int rank = 0; const char letter : letters)
-    by_rank.push_back({{{.rank = rank++, .figure = "burn-fp16", .checked = 9, .digest = {letter}}}});
+    by_rank.push_back(
+        {{{.rank = rank++, .figure = records::ProbeFigure::burn_fp16, .checked = 9, .digest = {letter}}}});
   return judged(by_rank).reasons;
 }
 
@@ -173,10 +174,11 @@ TEST(Judgement, NamesTheDevicesWhoseBitsDifferFromMostOfTheirKind) {
 
 TEST(Judgement, NamesBothEndsOfWrongDataInFewWords) {
   std::vector<Measurements> by_rank(100);
-  by_rank[0].rows = {{.rank = -1, .figure = "all-reduce", .checked = 500, .wrong = 100},
-                     {.rank = 1, .peer = 0, .figure = "link-within-node", .checked = 5}};
-  by_rank[3].rows = {{.rank = 2, .peer = 3, .figure = "link-within-node", .checked = 5, .wrong = 1}};
-  for (int rank = 0; rank < 100; ++rank) by_rank[rank].damage = {{"all-reduce", rank}};
+  by_rank[0].rows = {{.rank = -1, .figure = records::ProbeFigure::all_reduce, .checked = 500, .wrong = 100},
+                     {.rank = 1, .peer = 0, .figure = records::ProbeFigure::link_within_node, .checked = 5}};
+  by_rank[3].rows = {
+      {.rank = 2, .peer = 3, .figure = records::ProbeFigure::link_within_node, .checked = 5, .wrong = 1}};
+  for (int rank = 0; rank < 100; ++rank) by_rank[rank].damage = {{records::ProbeFigure::all_reduce, rank}};
   EXPECT_THAT(
       judged(by_rank).reasons,
       ElementsAre(testing::EndsWith("rank 7 (n3) and 92 more"),
@@ -190,10 +192,10 @@ TEST(Report, HasALineForEachFigureAtAnySizeAndNamesTheSlowest) {
     job.probes = {{}, {.test_index = 1, .reasons = {"bad bits"}}};
     for (int rank = 0; rank < ranks; ++rank) {
       job.probes[0].rows.push_back(
-          {.rank = rank, .figure = "gemm-fp16", .tflop_per_s = rank == 3 ? 500 : 700});
+          {.rank = rank, .figure = records::ProbeFigure::gemm_fp16, .tflop_per_s = rank == 3 ? 500 : 700});
       job.probes[1].rows.push_back({.rank = rank,
                                     .peer = rank % 4 < 2 ? rank + 2 : rank - 2,
-                                    .figure = "link-between-nodes",
+                                    .figure = records::ProbeFigure::link_between_nodes,
                                     .bytes_per_s = rank == 0 ? 49e9 : 48e9,
                                     .latency_ms = rank == 1 ? 0.009 : 0.004});
     }

@@ -1,8 +1,8 @@
 // Puts the paced backend in the place of CUDA's. PACED_BATCH_MS is the fixed cost of a batch.
 #include "engine/engine.hpp"
+#include "job/provenance.hpp"
 #include "kernels/bandwidth/read_bandwidth.hpp"
 #include "probes/probes.hpp"
-#include "run/simulation.hpp"
 #include "serving/service.hpp"
 #include "tests/rehearsal/paced_backend.hpp"
 #include "tests/rehearsal/paced_device.hpp"
@@ -12,7 +12,7 @@
 
 namespace hpinfer {
 
-std::string_view run::simulation() { return "a rehearsal at a GPU's pace"; }
+std::string_view job::simulation() { return "a rehearsal at a GPU's pace"; }
 
 // NOLINTBEGIN(misc-use-internal-linkage)
 
@@ -50,8 +50,9 @@ double planted_read_bandwidth(kernels::Backend& /*backend*/) { return rehearsal:
 PLANT(gemm, "_ZN7hpinfer6probes12measure_gemmERNS0_7SessionE", decltype(probes::measure_gemm));
 probes::Measurements planted_gemm(probes::Session& session) {
   rehearsal::sleep_until(rehearsal::now_s() + session.settings.duration_s);
-  return {
-      .rows = {{.figure = "gemm-fp16", .tflop_per_s = rehearsal::gemm_flops_per_s * 1e-12, .checked = 1}}};
+  return {.rows = {{.figure = records::ProbeFigure::gemm_fp16,
+                    .tflop_per_s = rehearsal::gemm_flops_per_s * 1e-12,
+                    .checked = 1}}};
 }
 
 /// A spinning loop takes no virtual time, so each of its turns is given that of a busy host's.

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <vector>
 
-#include "kernels/op_sizes.hpp"
+#include "kernels/op_costs.hpp"
 #include "models/decoder.hpp"
 #include "models/graph.hpp"
 #include "models/model.hpp"
@@ -22,8 +22,8 @@ struct Cost {
 
 Cost cost_of(const Op& op, const Shape& shape, const Operands& operands) {
   const bool has_residual = operands.residual != nullptr;
-  const std::int64_t outputs = outputs_per_row(op);
-  const std::int64_t inputs = inputs_per_row(op) > 0 ? inputs_per_row(op) : outputs;
+  const std::int64_t outputs = op_cost(op).outputs;
+  const std::int64_t inputs = op_cost(op).inputs > 0 ? op_cost(op).inputs : outputs;
   Cost cost{.elements = static_cast<double>(shape.rows * (inputs + outputs * (has_residual ? 2 : 1)))};
   const auto rows_of = [&](int sample) { return operands.starts[sample + 1] - operands.starts[sample]; };
   if (const auto* paged = std::get_if<PagedAttention>(&op)) {
@@ -36,7 +36,7 @@ Cost cost_of(const Op& op, const Shape& shape, const Operands& operands) {
   } else if (std::holds_alternative<Attention>(op)) {
     for (int sample = 0; sample < shape.samples; ++sample)
       cost.multiply_adds += 2.0 * rows_of(sample) * rows_of(sample) * static_cast<double>(outputs);
-  } else if (const std::int64_t per_row = multiply_adds_per_row(op, 1); per_row > 0) {
+  } else if (const std::int64_t per_row = op_cost(op).multiply_adds; per_row > 0) {
     cost.multiply_adds = static_cast<double>(per_row * shape.rows);
     cost.elements += static_cast<double>(models::weight_count(op));
   }

@@ -1,4 +1,4 @@
-// How long an H100 takes for an op. The figures are those of docs/performance.md.
+// How long an H100 takes for an op. The figures are those of docs/reference/performance.md.
 #pragma once
 
 #include <optional>

@@ -3,7 +3,7 @@ target_link_libraries(sample_result PUBLIC hpinfer_results)
 target_compile_options(sample_result PRIVATE -O0)
 
 hpinfer_test(results sample_result hpinfer_results hpinfer_load)
-target_compile_definitions(results_test PRIVATE RESULTS_MANUAL="${PROJECT_SOURCE_DIR}/docs/results.md")
+target_compile_definitions(results_test PRIVATE RESULTS_MANUAL="${PROJECT_SOURCE_DIR}/docs/reference/results.md")
 
 add_executable(write_sample_result write_sample.cpp)
 target_link_libraries(write_sample_result PRIVATE sample_result)

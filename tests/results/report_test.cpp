@@ -36,8 +36,8 @@ TEST(Report, ShowsEachFigureInItsPlace) {
            "2 0.010 0.090 0.400 3.000 0.500 5.750 0.250 10.000 17.000 21.000 0.002",
            "2 10.0 500000 256 98.7% 75.3 GB 7.53 GB nccl device",
            "2 50100 50000 15.0 14.5 4100 500000 425000 0.0%",
-           "2 probe 56000 2.00 112000 48.0 - - failed",
-           "4 confirm 9.00 10.0 90 9000 1400 61.0 passed",
+           "2 trial 56000 2.00 112000 48.0 - - failed",
+           "4 full run 9.00 10.0 90 9000 1400 61.0 passed",
            "4 2500 310 1400 2000 3 42.0 61.0 200 0 0.480",
            "4 1 2 3.00 7000 6.50 3400 2.4 TB/s 80.0% 60000 71.0%",
            "4 decode 0 40.0 25.0 10.0 3.20 1.80 335 MB 336 MB 36.0% 4.5% 0.012 186 GB",
@@ -142,6 +142,22 @@ TEST(Report, RoundsToThreeDigits) {
       {-1.234, "-1.23"}, {123456.7, "123457"}, {2.5e-7, "2.5e-07"},
       {INFINITY, "inf"}};
   for (const auto& [value, text] : cases) EXPECT_EQ(figure(value), text);
+}
+
+TEST(Report, ABriefOneKeepsResultsLimitsNotesAndVerdictWordForWord) {
+  auto result = sample_result();
+  result.notes = {"A remark."};
+  result.tests[0].limit_sentence = "Limited by something.";
+  const std::string full = report(result);
+  const std::string brief = report(result, ReportLength::brief);
+  for (const char* kept : {"\nResults\n", "A remark.", "Limited by something.", "runs valid.", "Libraries"})
+    EXPECT_THAT(brief, HasSubstr(kept));
+  for (const char* detail : {"Latency in ms", "Work and traffic", "Energy"}) {
+    EXPECT_THAT(full, HasSubstr(detail));
+    EXPECT_THAT(brief, Not(HasSubstr(detail)));
+  }
+  std::istringstream lines(brief);
+  for (std::string line; std::getline(lines, line);) EXPECT_THAT(full, HasSubstr(line));
 }
 
 TEST(Describe, SpellsSettingsAsADeckDoes) {

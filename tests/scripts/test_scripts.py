@@ -11,9 +11,9 @@ from commands import ROOT, run, write
 @pytest.mark.parametrize(
     ("file", "header", "allowed"),
     [
-        ("src/run/a.cpp", "plan/plan.hpp", True),
-        ("src/plan/a.cpp", "run/run.hpp", False),
-        ("src/plan/a.cpp", "../run/run.hpp", False),
+        ("src/job/a.cpp", "plan/plan.hpp", True),
+        ("src/plan/a.cpp", "job/job.hpp", False),
+        ("src/plan/a.cpp", "../job/job.hpp", False),
         ("src/engine/a.hpp", "kernels/ops.hpp", True),
         ("src/verdict/a.hpp", "kernels/device.hpp", False),
         ("src/unheard_of/a.cpp", "vector", False),
@@ -23,7 +23,7 @@ from commands import ROOT, run, write
         ("collectives/a.cpp", "kernels/ops.hpp", False),
         ("collectives/a.cpp", "kernels/cuda/check.hpp", False),
         ("collectives/nccl/a.cpp", "kernels/cuda/check.hpp", True),
-        ("src/run/a.cpp", "highfive/highfive.hpp", False),
+        ("src/job/a.cpp", "highfive/highfive.hpp", False),
         ("src/serving/a.cpp", "nccl.h", False),
     ],
 )
@@ -32,6 +32,24 @@ def test_include_order(tmp_path, file, header, allowed):
     result = run(sys.executable, ROOT / "scripts/check_includes.py", tmp_path)
     assert result.returncode == (0 if allowed else 1)
     assert allowed or result.stderr.startswith(str(Path(file).parent))
+
+
+def test_files_may_not_include_each_other(tmp_path):
+    write(tmp_path / "src/load/a.hpp", '#include "load/b.hpp"\n')
+    assert run(sys.executable, ROOT / "scripts/check_includes.py", tmp_path).returncode == 0
+    write(tmp_path / "src/load/b.hpp", '#include "load/a.hpp"\n')
+    assert "include each other" in run(sys.executable, ROOT / "scripts/check_includes.py", tmp_path).stderr
+
+
+@pytest.mark.parametrize(("second", "clashes"), [("src/load/b.cpp", True), ("src/plan/b.cpp", False)])
+def test_files_that_are_compiled_as_one_share_no_local_name(tmp_path, monkeypatch, second, clashes):
+    monkeypatch.chdir(tmp_path)
+    for file, parameter in (("src/load/a.cpp", "int"), (second, "double")):
+        write(
+            tmp_path / file, f"namespace {{\nint half({parameter} n) {{ return n / 2; }}\n}}  // namespace\n"
+        )
+    result = run(sys.executable, ROOT / "scripts/check_local_names.py", "src/load/a.cpp", second)
+    assert (result.returncode != 0, "local half()" in result.stderr) == (clashes, clashes)
 
 
 def test_an_install_happens_once_unless_it_was_cut_short_or_changed(tmp_path):

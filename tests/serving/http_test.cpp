@@ -10,7 +10,7 @@
 #include "records/errors.hpp"
 #include "serving/http/completion.hpp"
 #include "serving/http/json_text.hpp"
-#include "serving/http/links.hpp"
+#include "serving/http/server_shares.hpp"
 #include "serving/http/server_timing.hpp"
 #include "serving/http/tensor_codec.hpp"
 
@@ -54,6 +54,20 @@ TEST(EventStream, RefusesAnEndlessEvent) {
   const std::string line = "data: " + std::string(1000, 'x') + '\n';
   EXPECT_EQ(failure_of([&] { events_of(std::vector(1100, line)); }), "oversized");
   EXPECT_EQ(events_of(std::vector(1100, line + '\n')).size(), 1100);
+}
+
+TEST(Reply, TakesTheWordsThatJsonLacksButOnlyOutsideText) {
+  const TensorReply reply = read_tf_serving(R"({"outputs": {"N\"aN": [NaN, Infinity, -Infinity, 2]}})");
+  EXPECT_EQ(reply.outputs.at(0).name, "N\"aN");
+  EXPECT_THAT(reply.outputs[0].values, ElementsAre(testing::IsNan(), INFINITY, -INFINITY, 2));
+}
+
+TEST(Reply, IsRefusedIfItWouldStallTheClient) {
+  const std::string deep = R"({"outputs":)" + std::string(100'000, '[') + std::string(100'000, ']') + '}';
+  std::string wide = R"({"outputs":[1])";
+  for (int member = 0; member < 5000; ++member) wide += ",\"" + std::to_string(member) + "\":0";
+  for (const std::string& body : {deep, wide + '}', std::string("]]:")})
+    EXPECT_EQ(failure_of([&] { read_tf_serving(body); }), "malformed");
 }
 
 TEST(Completion, TimesRunFromTheFirstChoiceToTheLast) {
@@ -129,9 +143,9 @@ TEST(Links, EveryServerGetsAnEqualShareAndEveryRankOneServerOrItsOwn) {
       std::vector<double> shares(servers);
       std::vector<int> slots(servers);
       for (int rank = 0; rank < ranks; ++rank) {
-        const std::vector<Link> links = links_of(rank, ranks, servers, 11);
+        const std::vector<ServerShare> links = server_shares(rank, ranks, servers, 11);
         EXPECT_THAT(links.size(), testing::AllOf(testing::Ge(1), testing::Le((servers + ranks - 1) / ranks)));
-        for (const Link& link : links) {
+        for (const ServerShare& link : links) {
           shares.at(link.server) += link.load_share;
           slots.at(link.server) += link.slots;
         }

@@ -87,7 +87,7 @@ TEST(TokenScheduler, NeitherLeaksNorStarvesNorOvercommits) {
         expected.push_back(generate_alone(request));
         scheduler.add(std::move(request));
       }
-      const TokenScheduler::Plan plan = scheduler.plan();
+      const TokenScheduler::ScheduledStep plan = scheduler.plan();
       ASSERT_FALSE(plan.step.parts.empty());
       std::vector<std::int32_t> tokens = model.run(plan.step);
       scheduler.commit(plan, tokens);

@@ -9,7 +9,7 @@
 #include <sstream>
 
 #include "kernels/backend.hpp"
-#include "run/build_info.hpp"
+#include "ranks/build_info.hpp"
 #include "telemetry/affinity.hpp"
 #include "telemetry/health.hpp"
 #include "telemetry/inventory.hpp"
@@ -91,7 +91,7 @@ void planted_health_watch(telemetry::HealthWatch* watch, const telemetry::Health
   real_health_watch(watch, changed);
 }
 
-PLANT(build_info, "_ZN7hpinfer3run10build_infoEv", decltype(run::build_info));
+PLANT(build_info, "_ZN7hpinfer5ranks10build_infoEv", decltype(ranks::build_info));
 std::vector<records::Property> planted_build_info() {
   std::vector<records::Property> info = real_build_info();
   int started = 0;

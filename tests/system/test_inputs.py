@@ -5,11 +5,11 @@ import shutil
 from importlib.resources import files
 from pathlib import Path
 
-import huggingface_hub as hub
 import numpy as np
 import pytest
 import torch
 import transformers as tf
+from downloads import model_folder
 from PIL import Image
 from small_models import small_bert, small_llama, small_resnet
 
@@ -38,15 +38,7 @@ def photos(tmp_path):
 
 @pytest.fixture
 def trained_resnet():
-    name = "microsoft/resnet-50"
-    try:
-        # A download retries for minutes, so one quick request first finds out whether it can work.
-        if not hub.try_to_load_from_cache(name, "preprocessor_config.json"):
-            hub.get_hf_file_metadata(hub.hf_hub_url(name, "config.json"), timeout=10)
-            hub.snapshot_download(name, allow_patterns=["*.json", "*.safetensors"])
-    except Exception as error:
-        pytest.skip(f"{name} is not cached and cannot be downloaded: {error!r}")
-    return Path(hub.try_to_load_from_cache(name, "config.json")).parent
+    return model_folder("microsoft/resnet-50", ["preprocessor_config.json"])
 
 
 def test_photographs_get_the_top_five_of_transformers_pipeline(run, tmp_path, photos, trained_resnet):

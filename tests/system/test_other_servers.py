@@ -14,16 +14,20 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pytest
+from downloads import cannot_download
 from gguf_llama import write_gguf
 from mock_server import token, usage
 from small_models import small_bert, small_llama, small_resnet
 
 HERE = Path(__file__).parent
 SERVERS = Path(os.environ["TEST_SERVERS"])
-pytestmark = pytest.mark.skipif(
-    not (SERVERS / "kserve").is_dir(), reason="scripts/setup --tests installs them"
-)
 BRIEF = "--duration 0.3 --concurrency 2"
+
+
+@pytest.fixture(scope="module", autouse=True)
+def installed_servers():
+    if not (SERVERS / "kserve").is_dir():
+        cannot_download("the servers are missing; scripts/setup --tests installs them")
 
 
 @contextmanager

@@ -7,11 +7,11 @@
 #include <thread>
 
 #include "fake_machine.hpp"
+#include "telemetry/energy_integrator.hpp"
 #include "telemetry/energy_totals.hpp"
 #include "telemetry/meters.hpp"
 #include "telemetry/monitor.hpp"
 #include "telemetry/series.hpp"
-#include "telemetry/tally.hpp"
 
 namespace hpinfer::telemetry {
 namespace {
@@ -58,32 +58,32 @@ Window watch(Monitor& monitor, std::chrono::milliseconds length, const std::func
 }
 
 /// A NaN stands for a failed reading.
-Figure tally_of(Meter meter, bool counter, const std::vector<std::pair<double, double>>& readings) {
+Reading tally_of(Meter meter, bool counter, const std::vector<std::pair<double, double>>& readings) {
   double latest = 0;
   (counter ? meter.joules : meter.watts) = [&] {
-    return std::isnan(latest) ? Figure{{}, "lost"} : Figure{latest, {}};
+    return std::isnan(latest) ? Reading{{}, "lost"} : Reading{latest, {}};
   };
-  Tally tally(meter);
+  EnergyIntegrator integrator(meter);
   for (const auto& [time_s, value] : readings) {
     latest = value;
-    tally.read(time_s);
+    integrator.read(time_s);
   }
-  return tally.energy_j();
+  return integrator.energy_j();
 }
 
-TEST(Tally, FollowsACounterThroughAnHourOfWraps) {
+TEST(EnergyIntegrator, FollowsACounterThroughAnHourOfWraps) {
   std::vector<std::pair<double, double>> readings;
   for (int second = 0; second <= 3600; ++second)
     readings.emplace_back(second, std::fmod(60'000 + 300.0 * second, 65'532));
   EXPECT_EQ(tally_of({.wrap_j = 65'532}, true, readings).value, 300.0 * 3600);
 }
 
-TEST(Tally, IntegratesSampledPower) {
+TEST(EnergyIntegrator, IntegratesSampledPower) {
   EXPECT_EQ(tally_of({}, false, {{0, 100}, {1, 200}, {2, NAN}, {4, 500}}).value, 100 * 4 + 100 * 4 * 4 / 2);
 }
 
-TEST(Tally, NeverGuesses) {
-  const auto expect_none = [](const Figure& figure, const char* why) {
+TEST(EnergyIntegrator, NeverGuesses) {
+  const auto expect_none = [](const Reading& figure, const char* why) {
     EXPECT_FALSE(figure.value) << why;
     EXPECT_THAT(figure.problem, HasSubstr(why));
   };
@@ -170,12 +170,12 @@ TEST(Meters, CrayCountersComeBeforeSampledPowerAndStandInForRapl) {
   const auto meters = node_meters(machine.sources);
   EXPECT_THAT(working(meters), ElementsAre("node cray-pm energy", "cpu-package cray-pm cpu_energy",
                                            "cpu-package cray-pm memory_energy"));
-  Tally tally(meters.front());
-  tally.read(0);
+  EnergyIntegrator integrator(meters.front());
+  integrator.read(0);
   machine.write("sys/cray/pm_counters/energy", "9700 J");
-  tally.read(10);
-  EXPECT_EQ(tally.energy_j().value, 8200);
-  EXPECT_EQ(tally.watts(), 820);
+  integrator.read(10);
+  EXPECT_EQ(integrator.energy_j().value, 8200);
+  EXPECT_EQ(integrator.watts(), 820);
 }
 
 TEST(Meters, OneAcpiMeterIsTheNodeAndTwoAreAmbiguous) {

@@ -8,10 +8,10 @@
 #include <string>
 #include <vector>
 
+#include "acceptance/checks.hpp"
 #include "fake_machine.hpp"
 #include "telemetry/health.hpp"
 #include "telemetry/inventory.hpp"
-#include "verdict/health_checks.hpp"
 
 /// One H100, two active InfiniBand ports and one without a cable.
 struct FakeNode : FakeMachine {
@@ -96,7 +96,7 @@ struct Fleet {
 
   /// Everything but the passes, as in "FAIL n1 device ecc-uncorrected" and "NOT CHECKED n1 ecc".
   [[nodiscard]] std::vector<std::string> judge(const hpinfer::records::JobResult& job) const {
-    hpinfer::verdict::Findings findings(job);
+    hpinfer::acceptance::Findings findings(job);
     check_health(job, settings, findings);
     std::vector<std::string> lines;
     for (const bool fails : {true, false}) {

@@ -11,7 +11,7 @@
 #include <string>
 
 #include "fake_nvml.hpp"
-#include "telemetry/sources.hpp"
+#include "telemetry/sysfs.hpp"
 
 /// An empty file tree and a fake NVML, fresh for each test.
 class FakeMachine {

@@ -53,8 +53,8 @@ Fleet::Change on_sockets() {
 
 records::Suspect first_failure(const Fleet& fleet) {
   const auto job = fleet.run();
-  verdict::Findings findings(job);
-  verdict::check_health(job, {}, findings);
+  acceptance::Findings findings(job);
+  acceptance::check_health(job, {}, findings);
   return findings.failures().at(0);
 }
 
@@ -294,8 +294,8 @@ TEST(Health, SoftwareNamesTheMinority) {
   EXPECT_EQ(before(conf("#NCCL_ALGO=Tree\nNCCL_HOSTID=n1\nNCCL_DEBUG=VERSION\nNCCL_API_KEY=made-up")), "");
 
   const auto job = Fleet{.before = conf("NCCL_ALGO=Tree")}.run();
-  verdict::Findings findings(job);
-  verdict::check_health(job, {}, findings);
+  acceptance::Findings findings(job);
+  acceptance::check_health(job, {}, findings);
   EXPECT_EQ(findings.warnings().at(0).reason, "NCCL_ALGO is Tree against absent, on 1 and 2 of 3 ranks");
 }
 

@@ -4,7 +4,7 @@
 
 #include <cmath>
 
-#include "made_up_job.hpp"
+#include "tests/acceptance/made_up_job.hpp"
 
 namespace hpinfer::verdict {
 namespace {
@@ -57,9 +57,10 @@ class Score : public testing::Test {
 };
 
 TEST_F(Score, IsTheGeometricMeanOfThreeModels) {
-  made_up::add_rates(job, records::Probe::gemm, "gemm-bf16", [](int rank) { return 500 + rank; });
-  made_up::add_rates(job, records::Probe::gemm, "gemm-fp16", [](int) { return 400; });
-  made_up::add_rates(job, records::Probe::gemm, "gemm-fp32", [](int) { return 900; });
+  made_up::add_rates(job, records::Probe::gemm, records::ProbeFigure::gemm_bf16,
+                     [](int rank) { return 500 + rank; });
+  made_up::add_rates(job, records::Probe::gemm, records::ProbeFigure::gemm_fp16, [](int) { return 400; });
+  made_up::add_rates(job, records::Probe::gemm, records::ProbeFigure::gemm_fp32, [](int) { return 900; });
   EXPECT_THAT(score().rserve_tflop_per_s, about(200));
   EXPECT_THAT(score().rlocal_tflop_per_s, about(600));
   EXPECT_THAT(score().rgemm_tflop_per_s, about(2006));

@@ -44,8 +44,8 @@ struct Searched {
   records::TestResult last;
 
   [[nodiscard]] auto full_runs() const {
-    return std::ranges::count_if(trials,
-                                 [](const RateTrial& trial) { return trial.kind != RateTrial::Kind::probe; });
+    return std::ranges::count_if(
+        trials, [](const RateTrial& trial) { return trial.kind != RateTrial::Kind::short_trial; });
   }
 };
 
@@ -57,9 +57,10 @@ Searched search(const SimulatedQueue& queue, const load::SearchSetup& setup, int
     const double rate = trial.rate_per_s;
     const std::int64_t stretched =
         std::max(setup.min_requests, load::stretched_requests(setup.duration_s, rate));
-    if (trial.kind == RateTrial::Kind::probe) {
-      return probe_evidence(queue.run({rate, load::probe_duration_s(setup.duration_s, rate), 0, seed, run}),
-                            std::max(stretched, static_cast<std::int64_t>(rate * setup.duration_s)));
+    if (trial.kind == RateTrial::Kind::short_trial) {
+      return trial_evidence(
+          queue.run({rate, load::short_trial_duration_s(setup.duration_s, rate), 0, seed, run}),
+          std::max(stretched, static_cast<std::int64_t>(rate * setup.duration_s)));
     }
     searched.last =
         queue.run({rate, setup.duration_s, trial.kind == RateTrial::Kind::full ? stretched : 0, seed, run});
@@ -88,7 +89,7 @@ TEST_P(SearchOnAQueue, FindsTheRateThatIsValidHalfTheTime) {
     const Searched searched = search(
         given.queue, {given.measured_capacity_share * given.queue.capacity_per_s(), given.duration_s}, seed);
     EXPECT_LE(searched.full_runs(), 4);
-    EXPECT_LE(std::ssize(searched.trials) - searched.full_runs(), load::most_probes);
+    EXPECT_LE(std::ssize(searched.trials) - searched.full_runs(), load::most_short_trials);
     ASSERT_TRUE(searched.bracket.valid_per_s) << "seed " << seed;
     EXPECT_GT(searched.bracket.invalid_per_s.value_or(HUGE_VAL), searched.bracket.valid_per_s);
     found.push_back(*searched.bracket.valid_per_s / truth);

@@ -18,7 +18,7 @@ using testing::Pointwise;
 
 constexpr double ms = 1e-3;
 /// 1000 bytes take a millisecond on the wire.
-constexpr Link link{.latency_s = 0.5 * ms, .bytes_per_s = 1e6};
+constexpr LinkModel link{.latency_s = 0.5 * ms, .bytes_per_s = 1e6};
 
 /// Compute, waiting, latency and wire time.
 void expect_parts(const TrafficRow& row, const std::vector<double>& expected_ms) {
@@ -133,7 +133,7 @@ TestResult batches(std::int64_t bytes, std::array<double, 2> transfer_ms, std::a
                           .received_bytes = paired ? 100 * bytes : 0,
                           .busy_s = busy_s.at(rank)});
   }
-  test.traffic = batch_account(test, std::to_array<std::optional<Link>>({link, link, std::nullopt}));
+  test.traffic = batch_account(test, std::to_array<std::optional<LinkModel>>({link, link, std::nullopt}));
   return test;
 }
 
@@ -161,8 +161,8 @@ TEST(AnswerPath, IsNamedOnceAnswersTakeHalfOfIt) {
   // ResNet-50 on an H100 answers with 148 MB/s.
   const records::TestResult test{.duration_s = 10, .ranks = {{.rank = 0}, {.rank = 1, .served = 370'000}}};
   const auto note_with = [&](double bytes_per_s) {
-    return crowded_answer_path(test, std::array<std::optional<Link>, 2>{Link{0, 1}, Link{0, bytes_per_s}},
-                               4000);
+    return crowded_answer_path(
+        test, std::array<std::optional<LinkModel>, 2>{LinkModel{0, 1}, LinkModel{0, bytes_per_s}}, 4000);
   };
   EXPECT_THAT(note_with(250e6), testing::Optional(HasSubstr("rank 1 sends 148 MB/s on a link of 250 MB/s")));
   EXPECT_FALSE(note_with(1250e6));

@@ -18,11 +18,11 @@ using testing::IsEmpty;
 TEST(OutputCheck, MeasuresErrorAgainstTheSpreadNotTheSize) {
   // Each output lies 1 from the centre, which is far from the origin.
   const OutputCheck check({{1001, 500}, {999, 500}, {1000, 501}, {1000, 499}});
-  EXPECT_DOUBLE_EQ(check.residual(0, std::vector{1001.0F, 500.0F}), 0);
-  EXPECT_DOUBLE_EQ(check.residual(0, std::vector{1001.0F, 500.25F}), 0.25);
-  EXPECT_DOUBLE_EQ(check.residual(0, std::vector{999.0F, 500.0F}), 2);
-  EXPECT_EQ(check.residual(0, std::vector{std::nanf(""), 500.0F}), worst_residual);
-  EXPECT_EQ(check.residual(0, std::vector{1001.0F}), worst_residual);
+  EXPECT_DOUBLE_EQ(check.output_error(0, std::vector{1001.0F, 500.0F}), 0);
+  EXPECT_DOUBLE_EQ(check.output_error(0, std::vector{1001.0F, 500.25F}), 0.25);
+  EXPECT_DOUBLE_EQ(check.output_error(0, std::vector{999.0F, 500.0F}), 2);
+  EXPECT_EQ(check.output_error(0, std::vector{std::nanf(""), 500.0F}), worst_output_error);
+  EXPECT_EQ(check.output_error(0, std::vector{1001.0F}), worst_output_error);
 }
 
 TEST(OutputCheck, RefusesAModelWhoseOutputsDoNotDiffer) {
@@ -114,11 +114,11 @@ TEST(Validity, StreamsNeedEnoughRequestsForTheirPercentile) {
   }
 }
 
-TEST(Validity, AProbeIsHeldToWhatTheFullRunWillAllow) {
-  TestResult probe = healthy_server_run();
-  probe.over_bound = 12;
-  EXPECT_FALSE(probe_passes(probe, 2000));
-  EXPECT_TRUE(probe_passes(probe, 100'000));
+TEST(Validity, ATrialIsHeldToWhatTheFullRunWillAllow) {
+  TestResult trial = healthy_server_run();
+  trial.over_bound = 12;
+  EXPECT_FALSE(trial_passes(trial, 2000));
+  EXPECT_TRUE(trial_passes(trial, 100'000));
 }
 
 TEST(LimitingPart, BlamesTheNetworkOnlyForAStarvedDevice) {

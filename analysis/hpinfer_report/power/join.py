@@ -10,8 +10,9 @@ import numpy as np
 from ..errors import ResultError
 from ..files import Source, Sources, each_usable, load, read_all, require_any
 from ..records import Array
+from ..report import Report
 from ..result import SITE_SCOPE, Metering, Result, Run
-from ..tables import Column, Report, Row, Table
+from ..tables import Column, Row, Table
 from ..text import number, plural, some
 from .log import Meter, PowerLog
 

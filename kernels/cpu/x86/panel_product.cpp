@@ -14,8 +14,8 @@ namespace {
 
 using Index = std::int64_t;
 
-constexpr Index lanes = 16;
-constexpr Index vectors = panel_columns / lanes;
+constexpr Index vector_lanes = 16;
+constexpr Index vectors = panel_columns / vector_lanes;
 constexpr Index tile_rows = 4;
 
 /// The pointers are at the chunk's place in the first stream.
@@ -48,7 +48,7 @@ template <DataType Type, Index Streams, Index Rows>
   __m512i sums[Rows * vectors];  // NOLINT(modernize-avoid-c-arrays): std::array drops the type's attributes
 #pragma GCC unroll 16
   for (Index i = 0; i < Rows * vectors; ++i)
-    sums[i] = _mm512_loadu_si512(&out[i / vectors][i % vectors * lanes]);
+    sums[i] = _mm512_loadu_si512(&out[i / vectors][i % vectors * vector_lanes]);
   Index turn = tile;
   for (Index step = 0; step < chunk.depth; ++step) {
     const bool prefetches = step == turn;
@@ -56,27 +56,28 @@ template <DataType Type, Index Streams, Index Rows>
     for (Index k = step; k < Streams * chunk.stream_depth; k += chunk.stream_depth) {
       if (prefetches)
         for (Index vector = 0; vector < vectors; ++vector)
-          __builtin_prefetch(chunk.next + k * panel_columns + vector * lanes, 0, /*into L2*/ 2);
+          __builtin_prefetch(chunk.next + k * panel_columns + vector * vector_lanes, 0, /*into L2*/ 2);
 #pragma GCC unroll 16
       for (Index i = 0; i < Rows * vectors; ++i) {
         std::int32_t word = 0;
         std::memcpy(&word, input + i / vectors * Streams * chunk.stream_depth + k, sizeof word);
-        sums[i] = add_dots<Type>(sums[i], _mm512_set1_epi32(word),
-                                 _mm512_load_si512(chunk.weights + k * panel_columns + i % vectors * lanes));
+        sums[i] =
+            add_dots<Type>(sums[i], _mm512_set1_epi32(word),
+                           _mm512_load_si512(chunk.weights + k * panel_columns + i % vectors * vector_lanes));
       }
     }
   }
 #pragma GCC unroll 16
   for (Index i = 0; i < Rows * vectors; ++i)
-    _mm512_storeu_si512(&out[i / vectors][i % vectors * lanes], sums[i]);
+    _mm512_storeu_si512(&out[i / vectors][i % vectors * vector_lanes], sums[i]);
 }
 
 /// Takes away what the shift has added, and turns the integers into floats.
 [[gnu::target("avx512f,avx512vnni")]] void unshift(const std::uint32_t* input, Index depth, PanelRow& sums) {
   __m512i shifts = _mm512_setzero_si512();
-  for (Index k = 0; k < depth; k += lanes)
+  for (Index k = 0; k < depth; k += vector_lanes)
     shifts = _mm512_dpbusd_epi32(shifts, _mm512_set1_epi8(-int8_shift), _mm512_loadu_si512(input + k));
-  std::array<std::int32_t, lanes> parts{};
+  std::array<std::int32_t, vector_lanes> parts{};
   _mm512_storeu_si512(parts.data(), shifts);
   const std::int32_t shift = std::reduce(parts.begin(), parts.end());
   for (float& sum : sums) sum = static_cast<float>(std::bit_cast<std::int32_t>(sum) - shift);

@@ -3,28 +3,25 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cstdlib>
 
+#include "inputs/environment.hpp"
 #include "records/errors.hpp"
 #include "results/json.hpp"
 
 namespace hpinfer::serving::http {
 namespace {
 
-std::string environment(const char* name) {
-  const char* const value = std::getenv(name);
-  return value == nullptr ? "" : value;
-}
-
 bool is_blank(unsigned char byte) { return byte <= ' ' || byte == 0x7f; }
 
 }  // namespace
 
-Access::Access() : token_(environment(token_variable)), certificates_file_(environment("SSL_CERT_FILE")) {
+Access::Access()
+    : token_(inputs::variable(token_variable).value_or("")),
+      certificates_file_(inputs::variable("SSL_CERT_FILE").value_or("")) {
   // A token that was read from a file may bring its line end.
   while (!token_.empty() && is_blank(token_.back())) token_.pop_back();
   if (std::ranges::any_of(token_, [](unsigned char byte) { return is_blank(byte) || byte > 0x7f; })) {
-    throw records::InputError(
+    throw InputError(
         fmt::format("{} holds a space, a line end or a character outside ASCII; set it to the token alone, "
                     "without 'Bearer'",
                     token_variable));

@@ -8,7 +8,6 @@
 #include <vector>
 
 #include "records/errors.hpp"
-#include "serving/http/libcurl.hpp"
 
 namespace hpinfer::serving::http {
 namespace {
@@ -54,7 +53,7 @@ Failure oversized() {
   return {"oversized", fmt::format("the reply is longer than {} MiB", Call::max_reply_bytes >> 20U)};
 }
 
-long number_of(CURL* easy, CURLINFO what) {
+long info_of(CURL* easy, CURLINFO what) {
   long number = 0;
   check(curl_easy_getinfo(easy, what, &number));
   return number;
@@ -119,7 +118,7 @@ void Call::set_url(const std::string& url) {
   decltype(parsed_url_) parsed(curl_url(), curl_url_cleanup);
   if (!parsed) throw std::bad_alloc();
   if (const CURLUcode code = curl_url_set(parsed.get(), CURLUPART_URL, url.c_str(), 0); code != CURLUE_OK)
-    throw records::InputError(fmt::format("{}: {}", url, curl_url_strerror(code)));
+    throw InputError(fmt::format("{}: {}", url, curl_url_strerror(code)));
   set(CURLOPT_CURLU, parsed.get());
   parsed_url_ = std::move(parsed);
   url_ = url;
@@ -150,8 +149,7 @@ void Call::post(const ServerInfo& server, std::optional<std::size_t> json_bytes)
   set(CURLOPT_POSTFIELDS, body.data());
 }
 
-/// When a kept-alive connection dies without a reply, libcurl sends the request again, and has no option
-/// against that.
+/// When a kept-alive connection dies without a reply, libcurl always tries to send the request again.
 int Call::on_sending(void* self, char* /*ip*/, char* /*own_ip*/, int /*port*/, int /*own_port*/) noexcept {
   return ++static_cast<Call*>(self)->times_sent_ == 1 ? CURL_PREREQFUNC_OK : CURL_PREREQFUNC_ABORT;
 }
@@ -199,11 +197,9 @@ void Call::require_success() const {
   if (failure_) throw Failure(*failure_);
 }
 
-int Call::status() const { return static_cast<int>(number_of(easy_.get(), CURLINFO_RESPONSE_CODE)); }
+int Call::status() const { return static_cast<int>(info_of(easy_.get(), CURLINFO_RESPONSE_CODE)); }
 
-int Call::connections_opened() const {
-  return static_cast<int>(number_of(easy_.get(), CURLINFO_NUM_CONNECTS));
-}
+int Call::connections_opened() const { return static_cast<int>(info_of(easy_.get(), CURLINFO_NUM_CONNECTS)); }
 
 std::optional<std::string_view> Call::header(const char* name, std::size_t index) const {
   curl_header* found = nullptr;
@@ -211,6 +207,24 @@ std::optional<std::string_view> Call::header(const char* name, std::size_t index
   if (code == CURLHE_OK) return found->value;
   if (code == CURLHE_MISSING || code == CURLHE_BADINDEX || code == CURLHE_NOHEADERS) return std::nullopt;
   throw std::runtime_error(fmt::format("libcurl: reading a header failed with {}", static_cast<int>(code)));
+}
+
+void start_libcurl() {
+  static const CURLcode started = curl_global_init(CURL_GLOBAL_DEFAULT);
+  check(started);
+}
+
+std::string escaped_for_url(const std::string& text) {
+  start_libcurl();
+  const std::unique_ptr<char, void (*)(void*)> escaped(
+      curl_easy_escape(nullptr, text.c_str(), static_cast<int>(text.size())), curl_free);
+  if (!escaped) throw std::bad_alloc();
+  return escaped.get();
+}
+
+std::string libcurl_version() {
+  start_libcurl();
+  return curl_version_info(CURLVERSION_NOW)->version;
 }
 
 }  // namespace hpinfer::serving::http

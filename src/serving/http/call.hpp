@@ -3,7 +3,6 @@
 
 #include <array>
 #include <cstddef>
-#include <cstdint>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -77,5 +76,14 @@ class Call {
   int times_sent_ = 0;
   std::optional<Failure> failure_;
 };
+
+/// Before any other use of libcurl; further calls do nothing.
+void start_libcurl();
+
+/// With all but letters, digits and "-._~" escaped.
+std::string escaped_for_url(const std::string& text);
+
+/// "8.5.0"
+std::string libcurl_version();
 
 }  // namespace hpinfer::serving::http

@@ -1,10 +1,8 @@
 #include "serving/http/completion.hpp"
 
-#include <fmt/format.h>
 #include <fmt/ranges.h>
 
 #include <limits>
-#include <tuple>
 #include <utility>
 
 #include "serving/http/failure.hpp"
@@ -57,8 +55,7 @@ void CompletionReader::read_event(std::string_view type, std::string_view data, 
   if (type == "error") throw Failure("error-after-200", std::string(data));
   has_end_ |= data == "[DONE]";
   if (data == "[DONE]" || data.empty() || type == "ping") return;
-  const JsonReply json(data);
-  const Json& event = json.root();
+  const Json event = parse_reply(data);
   if (const Json& choice = first_of(member(event, "choices")); choice.is_object()) {
     if (!std::exchange(has_choice_, true)) reply_.first_token_ns = now_ns;
     reply_.last_token_ns = now_ns;
@@ -85,7 +82,7 @@ CompletionReply CompletionReader::finish(std::string_view start, std::int64_t no
   events_.finish([&](std::string_view type, std::string_view data) { read_event(type, data, now_ns); });
   if (!has_event_) {
     // An error that came with the status 200 is thrown as such.
-    if (parse_json(start).is_object()) std::ignore = JsonReply(start).root().kind();
+    if (parse_json(start).is_object()) parse_reply(start);
     throw malformed("not a stream of events: " + std::string(start));
   }
   if (!has_end_) throw Failure("truncated", "the stream ended without a finish_reason or [DONE]");

@@ -11,7 +11,6 @@
 #include <system_error>
 
 #include "collectives/mpi/communicator.hpp"
-#include "serving/http/libcurl.hpp"
 
 namespace hpinfer::serving::http {
 namespace {
@@ -20,11 +19,11 @@ using collectives::now_ns;
 
 constexpr std::int64_t overdue_check_gap_ns = 20'000'000;
 
-void check(CURLMcode code) {
+void check_multi(CURLMcode code) {
   if (code != CURLM_OK) throw std::runtime_error(fmt::format("libcurl: {}", curl_multi_strerror(code)));
 }
 
-CURLM* open_handle() {
+CURLM* open_multi_handle() {
   start_libcurl();
   CURLM* const multi = curl_multi_init();
   if (multi == nullptr) throw std::bad_alloc();
@@ -45,13 +44,13 @@ int curl_events(const pollfd& ready) {
 }  // namespace
 
 Connections::Connections(double timeout_s)
-    : timeout_s_(timeout_s), multi_(open_handle(), [](void* multi) { curl_multi_cleanup(multi); }) {
-  check(curl_multi_setopt(multi_.get(), CURLMOPT_SOCKETFUNCTION, on_socket));
-  check(curl_multi_setopt(multi_.get(), CURLMOPT_SOCKETDATA, this));
-  check(curl_multi_setopt(multi_.get(), CURLMOPT_TIMERFUNCTION, on_timer));
-  check(curl_multi_setopt(multi_.get(), CURLMOPT_TIMERDATA, this));
+    : timeout_s_(timeout_s), multi_(open_multi_handle(), [](void* multi) { curl_multi_cleanup(multi); }) {
+  check_multi(curl_multi_setopt(multi_.get(), CURLMOPT_SOCKETFUNCTION, on_socket));
+  check_multi(curl_multi_setopt(multi_.get(), CURLMOPT_SOCKETDATA, this));
+  check_multi(curl_multi_setopt(multi_.get(), CURLMOPT_TIMERFUNCTION, on_timer));
+  check_multi(curl_multi_setopt(multi_.get(), CURLMOPT_TIMERDATA, this));
   // Left alone, it closes idle connections whenever few calls are in flight.
-  check(curl_multi_setopt(multi_.get(), CURLMOPT_MAXCONNECTS, static_cast<long>(most())));
+  check_multi(curl_multi_setopt(multi_.get(), CURLMOPT_MAXCONNECTS, static_cast<long>(most())));
 }
 
 Connections::~Connections() {
@@ -108,16 +107,16 @@ void Connections::watch(int socket, int what) {
 void Connections::act(int socket, int events) {
   int running = 0;
   if (socket == CURL_SOCKET_TIMEOUT) timer_ns_.reset();
-  check(curl_multi_socket_action(multi_.get(), socket, events, &running));
+  check_multi(curl_multi_socket_action(multi_.get(), socket, events, &running));
 }
 
 void Connections::start(Call& call) {
-  check(curl_multi_add_handle(multi_.get(), call.easy_.get()));
+  check_multi(curl_multi_add_handle(multi_.get(), call.easy_.get()));
   started_ns_.emplace(&call, now_ns());
 }
 
 void Connections::retire(Call& call) {
-  check(curl_multi_remove_handle(multi_.get(), call.easy_.get()));
+  check_multi(curl_multi_remove_handle(multi_.get(), call.easy_.get()));
   started_ns_.erase(&call);
   ended_.push_back(&call);
 }

@@ -3,7 +3,6 @@
 
 #include <poll.h>
 
-#include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -29,8 +28,7 @@ class Connections {
 
   /// The next `wait` begins to send it.
   void start(Call& call);
-  /// Waits until something moves, for `patience_ns` at most. Gives the calls that have ended, until the next
-  /// wait.
+  /// Waits until something moves, for `patience_ns` at most. The ended calls last until the next wait.
   const std::vector<Call*>& wait(std::int64_t patience_ns);
   /// Starts a call and waits for its end, while no other is in flight.
   void complete(Call& call, const std::function<void()>& heartbeat);

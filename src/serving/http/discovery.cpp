@@ -1,37 +1,27 @@
 #include "serving/http/discovery.hpp"
 
-#include <fmt/format.h>
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <cctype>
 #include <map>
 
 #include "records/errors.hpp"
+#include "records/text.hpp"
 #include "results/text_layout.hpp"
 #include "serving/http/connections.hpp"
 #include "serving/http/json_reply.hpp"
-#include "serving/http/libcurl.hpp"
 
 namespace hpinfer::serving::http {
 namespace {
 
+using records::folded;
+using records::last_part;
 using records::Protocol;
 using Names = std::vector<std::string>;
 
 std::string without_suffix(std::string text, std::string_view suffix) {
   if (text.ends_with(suffix)) text.resize(text.size() - suffix.size());
   return text;
-}
-
-std::string last_part(const std::string& name) {
-  const std::string path = without_suffix(name, "/");
-  return path.substr(path.rfind('/') + 1);
-}
-
-bool same_letters(const std::string& first, const std::string& second) {
-  const auto lower = [](unsigned char letter) { return std::tolower(letter); };
-  return std::ranges::equal(first, second, {}, lower, lower);
 }
 
 std::string text_in(const Json& object, std::string_view name) {
@@ -48,7 +38,7 @@ Names names_in(const Json& list, const char* key) {
 /// 0 if it is none. TensorFlow writes its sizes as text.
 std::int64_t size_from(const Json& value) {
   const Json number = value.is_string() ? parse_json(text_of(value)) : value;
-  return number.is_int64() ? number.get_int64() : 0;
+  return number.is_number_integer() ? number.get<std::int64_t>() : 0;
 }
 
 std::string kserve_type(const std::string& tensorflow_type) {
@@ -80,13 +70,17 @@ class Discovery {
 
  private:
   [[noreturn]] void refuse(std::string_view problem) const {
-    throw records::InputError(fmt::format("{}: {}", enquiry_.url, access_.quote(problem)));
+    throw InputError(fmt::format("{}: {}", enquiry_.url, access_.quote(problem)));
   }
 
   /// Null if the server has no such page, and `missing_` then says how it answered.
   Json fetch(const std::string& url, bool by_post = false) {
     call_.body = "{}";
-    by_post ? call_.post({.request_url = url}) : call_.get(url);
+    if (by_post) {
+      call_.post({.request_url = url});
+    } else {
+      call_.get(url);
+    }
     connections_.complete(call_, heartbeat_);
     try {
       call_.require_success();
@@ -132,8 +126,9 @@ class Discovery {
     const std::string& wanted = enquiry_.model;
     info_.model = wanted;
     if (std::ranges::count(offered_, wanted) > 0 || enquiry_.model_is_exact) return;
-    const auto alike = std::ranges::find_if(
-        offered_, [&](const std::string& name) { return same_letters(last_part(name), last_part(wanted)); });
+    const auto alike = std::ranges::find_if(offered_, [&](const std::string& name) {
+      return folded(last_part(name)) == folded(last_part(wanted));
+    });
     if (alike != offered_.end()) {
       info_.model = *alike;
     } else if (offered_.size() == 1) {
@@ -197,9 +192,7 @@ class Discovery {
     const Json model = fetch(model_url_ + "/metadata");
     if (!enquiry_.wants_inputs) return;
     const Json& signatures = member(member(member(model, "metadata"), "signature_def"), "signature_def");
-    for (const auto& entry : members_of(member(member(signatures, "serving_default"), "inputs"))) {
-      const std::string name(entry.key());
-      const Json& input = entry.value();
+    for (const auto& [name, input] : members_of(member(member(signatures, "serving_default"), "inputs"))) {
       const Json& declared = member(input, "tensor_shape");
       if (member(declared, "unknown_rank") == Json(true))
         refuse(fmt::format("give --tensors, as its input {} has no shape", name));

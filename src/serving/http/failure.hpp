@@ -6,7 +6,7 @@
 
 namespace hpinfer::serving::http {
 
-/// Why one request gave no answer. `kind` is one of those of docs/endpoints.md.
+/// Why one request gave no answer. `kind` is one of those of docs/using/endpoints.md.
 struct Failure : std::runtime_error {
   Failure(std::string own_kind, const std::string& detail)
       : std::runtime_error(detail), kind(std::move(own_kind)) {}

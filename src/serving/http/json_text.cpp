@@ -1,9 +1,11 @@
 #include "serving/http/json_text.hpp"
 
 #include <array>
-#include <boost/json/serialize.hpp>
+#include <boost/archive/iterators/base64_from_binary.hpp>
+#include <boost/archive/iterators/transform_width.hpp>
 #include <charconv>
 #include <cstring>
+#include <nlohmann/json.hpp>
 
 #include "serving/http/element_types.hpp"
 
@@ -11,15 +13,9 @@ namespace hpinfer::serving::http {
 namespace {
 
 void append_base64(std::string& out, std::string_view bytes) {
-  constexpr std::string_view digits = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-  for (std::size_t first = 0; first < bytes.size(); first += 3) {
-    const std::string_view three = bytes.substr(first, 3);
-    std::uint32_t bits = 0;
-    for (std::size_t index = 0; index < 3; ++index)
-      bits = (bits << 8U) | (index < three.size() ? static_cast<unsigned char>(three[index]) : 0U);
-    for (std::size_t index = 0; index < 4; ++index)
-      out += index <= three.size() ? digits[(bits >> (18 - 6 * index)) & 63U] : '=';
-  }
+  using namespace boost::archive::iterators;
+  using Digits = base64_from_binary<transform_width<std::string_view::iterator, 6, 8>>;
+  out.append(Digits(bytes.begin()), Digits(bytes.end())).append((3 - bytes.size() % 3) % 3, '=');
 }
 
 template <class Type>
@@ -52,7 +48,7 @@ void nest(std::string& out, std::span<const std::int64_t> shape, const Append& a
   out += '[';
   for (std::int64_t index = 0; index < shape.front(); ++index) {
     if (index > 0) out += ',';
-    shape.size() == 1 ? append_next() : nest(out, shape.subspan(1), append_next);
+    nest(out, shape.subspan(1), append_next);
   }
   out += ']';
 }
@@ -60,7 +56,7 @@ void nest(std::string& out, std::span<const std::int64_t> shape, const Append& a
 }  // namespace
 
 std::string json_string(std::string_view text) {
-  return boost::json::serialize(boost::json::string_view(text));
+  return nlohmann::json(text).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
 }
 
 void append_json(std::string& out, std::string_view data, Element element,

@@ -16,7 +16,7 @@ namespace hpinfer::serving::http {
 namespace {
 
 /// As a real number, which no shape can overflow.
-double elements_of(const Json& shape) {
+double declared_elements(const Json& shape) {
   double count = 1;
   for (const Json& size : items_of(shape)) {
     if (!count_of(size)) return -1;
@@ -30,7 +30,7 @@ void read_binary(Output& output, const Json& tensor, std::string_view data) {
   if (!element) throw malformed("the output " + output.name + " has an unknown datatype");
   if (*element == Element::bytes) {
     output.elements = static_cast<std::size_t>(
-        std::clamp(elements_of(member(tensor, "shape")), 0.0, static_cast<double>(data.size())));
+        std::clamp(declared_elements(member(tensor, "shape")), 0.0, static_cast<double>(data.size())));
     return;
   }
   if (data.size() % size_of(*element) != 0)
@@ -51,7 +51,7 @@ Output read_output(const Json& tensor, std::string_view& binary) {
   } else {
     throw malformed("the output " + output.name + " has no data");
   }
-  if (static_cast<double>(output.elements) != elements_of(member(tensor, "shape")))
+  if (static_cast<double>(output.elements) != declared_elements(member(tensor, "shape")))
     throw malformed(fmt::format("the output {} has {} elements, which is not what its shape says",
                                 output.name, output.elements));
   return output;
@@ -96,11 +96,11 @@ TensorReply read_kserve(std::string_view body, std::optional<std::string_view> j
     if (error != std::errc{} || stop != end || json_bytes > body.size())
       throw malformed("Inference-Header-Content-Length does not fit the reply: " + std::string(*json_length));
   }
-  const JsonReply json(body.substr(0, json_bytes));
-  const auto outputs = items_of(member(json.root(), "outputs"));
+  const Json json = parse_reply(body.substr(0, json_bytes));
+  const auto outputs = items_of(member(json, "outputs"));
   if (outputs.empty()) throw malformed("no outputs: " + std::string(body.substr(0, json_bytes)));
   TensorReply reply;
-  if (const std::string_view id = text_of(member(json.root(), "id")); !id.empty()) reply.id = id;
+  if (const std::string_view id = text_of(member(json, "id")); !id.empty()) reply.id = id;
   std::string_view binary = body.substr(json_bytes);
   for (const Json& tensor : outputs) reply.outputs.push_back(read_output(tensor, binary));
   return reply;

@@ -13,7 +13,7 @@
 namespace hpinfer::serving::http {
 namespace {
 
-constexpr std::size_t tokens_per_probe = 12;
+constexpr std::size_t tokens_per_sample = 12;
 
 std::vector<float> centred(std::vector<float> values) {
   const float mean = std::accumulate(values.begin(), values.end(), 0.0F) / static_cast<float>(values.size());
@@ -54,20 +54,20 @@ class Asker {
 LogprobCheck check_logprobs(const ServerInfo& server, const Access& access, double timeout_s,
                             const models::Model& model, const std::vector<std::vector<float>>& expected,
                             const std::function<void()>& heartbeat) {
-  const auto probes = model.probes();
+  const auto check_samples = model.check_samples();
   std::vector<std::vector<float>> ours;
   std::vector<std::vector<float>> theirs;
   try {
     Asker asker(server, access, timeout_s, heartbeat);
-    for (std::size_t probe = 0; probe < probes.size(); ++probe) {
-      const models::TextRequest request(probes[probe]);
-      const std::size_t known_logits = expected[probe].size() / request.forced.size();
+    for (std::size_t check_sample = 0; check_sample < check_samples.size(); ++check_sample) {
+      const models::TextRequest request(check_samples[check_sample]);
+      const std::size_t known_logits = expected[check_sample].size() / request.forced.size();
       std::vector<float> logits;
       std::vector<float> logprobs;
-      for (std::size_t index = 0; index < tokens_per_probe; ++index) {
+      for (std::size_t index = 0; index < tokens_per_sample; ++index) {
         // Away from the ends of the vocabulary, where the special tokens are.
-        const std::size_t place = (index + 1) * known_logits / (tokens_per_probe + 1);
-        logits.push_back(expected[probe][place]);
+        const std::size_t place = (index + 1) * known_logits / (tokens_per_sample + 1);
+        logits.push_back(expected[check_sample][place]);
         logprobs.push_back(
             asker.logprob(request.prompt, static_cast<int>(place) * model.decoder()->checked_logit_stride()));
       }
@@ -83,8 +83,8 @@ LogprobCheck check_logprobs(const ServerInfo& server, const Access& access, doub
   }
   const verdict::OutputCheck check(ours);
   LogprobCheck result;
-  for (std::size_t probe = 0; probe < theirs.size(); ++probe)
-    result.residuals.push_back(check.residual(static_cast<int>(probe), theirs[probe]));
+  for (std::size_t check_sample = 0; check_sample < theirs.size(); ++check_sample)
+    result.output_errors.push_back(check.output_error(static_cast<int>(check_sample), theirs[check_sample]));
   return result;
 }
 

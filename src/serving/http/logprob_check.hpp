@@ -13,11 +13,11 @@
 namespace hpinfer::serving::http {
 
 struct LogprobCheck {
-  std::vector<double> residuals;  ///< by probe
-  std::string obstacle;           ///< why there are none
+  std::vector<double> output_errors;  ///< by check sample
+  std::string obstacle;               ///< why there are none
 };
 
-/// `expected` are the host's answers to the model's probes.
+/// `expected` are the host's answers to the model's check samples.
 LogprobCheck check_logprobs(const ServerInfo& server, const Access& access, double timeout_s,
                             const models::Model& model, const std::vector<std::vector<float>>& expected,
                             const std::function<void()>& heartbeat);

@@ -1,17 +1,16 @@
 #include "serving/http/tensor.hpp"
 
-#include <fmt/format.h>
 #include <fmt/ranges.h>
 
 #include <algorithm>
 #include <array>
 #include <bit>
-#include <cctype>
 #include <charconv>
 #include <cstring>
 
 #include "kernels/conversion.hpp"
 #include "records/errors.hpp"
+#include "records/text.hpp"
 #include "serving/http/element_types.hpp"
 
 namespace hpinfer::serving::http {
@@ -27,27 +26,20 @@ kernels::DataType half_type(Element element) {
   return element == Element::fp16 ? kernels::DataType::fp16 : kernels::DataType::bf16;
 }
 
-std::vector<std::string_view> split(std::string_view text, char separator) {
-  std::vector<std::string_view> pieces;
-  for (std::size_t begin = 0; begin <= text.size(); begin += pieces.back().size() + 1)
-    pieces.push_back(text.substr(begin, text.find(separator, begin) - begin));
-  return pieces;
-}
-
 TensorSpec parse_spec(std::string_view text) {
   const auto refuse = [&] {
-    return records::InputError(fmt::format(
+    return InputError(fmt::format(
         "expected NAME:TYPE:SHAPE, as in image:FP32:-1x3x224x224, where -1 is any size; the types are {}",
         fmt::join(names, ", ")));
   };
   // From the right, since TensorFlow's names may hold colons.
-  const std::vector<std::string_view> parts = split(text, ':');
+  const std::vector<std::string_view> parts = records::split(text, ':');
   if (parts.size() < 3 || parts.front().empty()) throw refuse();
   const std::string_view type = parts[parts.size() - 2];
   const auto element = element_named(type);
   if (!element) throw refuse();
   TensorSpec spec{std::string(text.substr(0, text.size() - type.size() - parts.back().size() - 2)), *element};
-  for (const std::string_view digits : split(parts.back(), 'x')) {
+  for (const std::string_view digits : records::split(parts.back(), 'x')) {
     std::int64_t& size = spec.shape.emplace_back();
     const char* const end = digits.data() + digits.size();
     if (std::from_chars(std::to_address(digits.begin()), end, size).ptr != end || size == 0 || size < -1)
@@ -61,9 +53,8 @@ TensorSpec parse_spec(std::string_view text) {
 std::string_view name_of(Element element) { return names.at(static_cast<std::size_t>(element)); }
 
 std::optional<Element> element_named(std::string_view name) {
-  const auto upper = [](unsigned char letter) { return std::toupper(letter); };
   for (std::size_t index = 0; index < names.size(); ++index) {
-    if (std::ranges::equal(name, names.at(index), {}, upper)) return static_cast<Element>(index);
+    if (records::folded(name) == records::folded(names.at(index))) return static_cast<Element>(index);
   }
   return std::nullopt;
 }
@@ -79,7 +70,7 @@ bool is_real(Element element) { return element >= Element::fp16 && element <= El
 
 std::vector<TensorSpec> parse_specs(std::string_view text) {
   std::vector<TensorSpec> specs;
-  std::ranges::transform(split(text, ','), std::back_inserter(specs), parse_spec);
+  std::ranges::transform(records::split(text, ','), std::back_inserter(specs), parse_spec);
   return specs;
 }
 

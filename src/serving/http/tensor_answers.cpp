@@ -84,8 +84,8 @@ std::vector<float> TensorAnswers::answer(const TensorReply& reply, const Place& 
   return {own.begin(), own.end()};
 }
 
-double TensorAnswers::residual(int probe, std::span<const float> answer) const {
-  return (!spans_ && are_probabilities(answer) ? probabilities_ : logits_).residual(probe, answer);
+double TensorAnswers::output_error(int check_sample, std::span<const float> answer) const {
+  return (!spans_ && are_probabilities(answer) ? probabilities_ : logits_).output_error(check_sample, answer);
 }
 
 std::string TensorAnswers::prediction(std::span<const float> answer) const {

@@ -1,4 +1,4 @@
-// Finds each sample's answer among a reply's outputs, and holds a probe's against the host's.
+// Finds each sample's answer among a reply's outputs, and holds a check sample's against the host's.
 #pragma once
 
 #include <cstddef>
@@ -28,7 +28,7 @@ class TensorAnswers {
 
   /// In the form of the model's own output, if hpinfer knows it. Throws a Failure if none is there.
   [[nodiscard]] std::vector<float> answer(const TensorReply& reply, const Place& place) const;
-  [[nodiscard]] double residual(int probe, std::span<const float> answer) const;
+  [[nodiscard]] double output_error(int check_sample, std::span<const float> answer) const;
   [[nodiscard]] std::string prediction(std::span<const float> answer) const;
   [[nodiscard]] std::string_view prediction_kind() const { return spans_ ? "span" : "classes"; }
 

@@ -4,8 +4,8 @@
 
 #include <algorithm>
 #include <array>
+#include <boost/algorithm/string/predicate.hpp>
 #include <cstring>
-#include <functional>
 #include <numeric>
 
 #include "collectives/mpi/communicator.hpp"
@@ -31,14 +31,9 @@ bool fits(const Shape& declared, const Shape& actual) {
                             [](std::int64_t one, std::int64_t other) { return one == -1 || one == other; });
 }
 
-bool mentions(const std::string& name, std::string_view word) {
-  const auto lower = [](unsigned char letter) { return std::tolower(letter); };
-  return !std::ranges::search(name, word, {}, lower).empty();
-}
-
 }  // namespace
 
-TensorSamples::TensorSamples(std::vector<TensorSpec> inputs, const records::TestSettings& settings,
+TensorSamples::TensorSamples(std::vector<TensorSpec> inputs, const TestSettings& settings,
                              const models::Model* model, const models::Dataset* dataset)
     : inputs_(std::move(inputs)), seed_(settings.seed), model_(model), dataset_(dataset) {
   for (const TensorSpec& input : inputs_) shapes_.push_back(input.sample_shape());
@@ -48,8 +43,10 @@ TensorSamples::TensorSamples(std::vector<TensorSpec> inputs, const records::Test
     fit_strings();
   } else if (kind == InputKind::bytes) {
     fit_noise(settings.payload_bytes);
+  } else if (kind == InputKind::image) {
+    fit_image();
   } else {
-    kind == InputKind::image ? fit_image() : fit_tokens();
+    fit_tokens();
   }
   if (sample_bytes() > max_sample_bytes)
     refuse(fmt::format("a sample may have {} MiB at most", max_sample_bytes >> 20U));
@@ -63,8 +60,7 @@ double TensorSamples::sample_bytes() const {
 }
 
 void TensorSamples::refuse(std::string_view wanted) const {
-  throw records::InputError(
-      fmt::format("the servers' model takes {:.300}, and {}", describe(inputs_), wanted));
+  throw InputError(fmt::format("the servers' model takes {:.300}, and {}", describe(inputs_), wanted));
 }
 
 void TensorSamples::fit_image() {
@@ -84,9 +80,9 @@ void TensorSamples::fit_tokens() {
   form_ = Form::tokens;
   for (const TensorSpec& input : inputs_) {
     Role role = Role::ids;
-    if (mentions(input.name, "position")) role = Role::positions;
-    if (mentions(input.name, "type") || mentions(input.name, "segment")) role = Role::zeros;
-    if (mentions(input.name, "mask")) role = Role::mask;
+    if (boost::icontains(input.name, "position")) role = Role::positions;
+    if (boost::icontains(input.name, "type") || boost::icontains(input.name, "segment")) role = Role::zeros;
+    if (boost::icontains(input.name, "mask")) role = Role::mask;
     roles_.push_back(role);
     const bool holds_ids = size_of(input.element) >= 4 || role == Role::mask || role == Role::zeros;
     if (input.sample_shape().size() != 1 || input.sample_shape() != shapes_.front() || !holds_ids)
@@ -117,7 +113,7 @@ void TensorSamples::fit_strings() {
     refuse("BYTES can only be one file or text to a sample, from --inputs");
   std::ranges::fill(shapes_.front(), 1);
   if (dataset_->lines() == nullptr) return;
-  for (const models::TextSample& line : dataset_->lines()->samples) {
+  for (const inputs::TextSample& line : dataset_->lines()->samples) {
     if (line.text.empty()) refuse(fmt::format("{}:{} has no text", dataset_->lines()->path, line.line));
   }
 }

@@ -19,8 +19,8 @@ class TensorSamples {
   static constexpr std::size_t max_sample_bytes = 64U << 20U;
 
   /// Either pointer may be null. Throws InputError if the inputs cannot take such samples.
-  TensorSamples(std::vector<TensorSpec> inputs, const records::TestSettings& settings,
-                const models::Model* model, const models::Dataset* dataset);
+  TensorSamples(std::vector<TensorSpec> inputs, const TestSettings& settings, const models::Model* model,
+                const models::Dataset* dataset);
 
   /// That of the dataset, or the seeded one.
   [[nodiscard]] Sample make(int index, models::InputTimes& times) const;

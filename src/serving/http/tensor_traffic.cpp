@@ -29,19 +29,20 @@ class TensorTraffic final : public Traffic {
         samples(inputs, setup.settings, setup.model, setup.dataset),
         answers(setup.model, setup.expected) {
     if (!setup.expected.empty()) {
-      for (const auto& probe : setup.model->probes())
-        probes_.push_back({samples.convert(probe), -1, probe.size() / 4, setup.model->flops(probe.size())});
+      for (const auto& check_sample : setup.model->check_samples())
+        check_samples_.push_back({samples.convert(check_sample), -1, check_sample.size() / 4,
+                                  setup.model->flops(check_sample.size())});
     }
     if (!setup.settings.for_accuracy()) fill_pool();
   }
 
   std::unique_ptr<Request> make_request() override;
-  [[nodiscard]] int probes() const override { return static_cast<int>(probes_.size()); }
+  [[nodiscard]] int check_samples() const override { return static_cast<int>(check_samples_.size()); }
   [[nodiscard]] std::string_view prediction_kind() const override { return answers.prediction_kind(); }
 
   /// `fresh` holds a sample that has to be made now.
   const Prepared& take(const Pick& pick, Prepared& fresh, models::InputTimes& times) const {
-    if (pick.probe >= 0) return probes_[pick.probe];
+    if (pick.check_sample >= 0) return check_samples_[pick.check_sample];
     if (setup.settings.for_accuracy()) return fresh = prepare(static_cast<int>(pick.sample), times);
     const Prepared& pooled =
         pool_[(pick.sample + std::ssize(pool_) * setup.rank / setup.ranks) % std::ssize(pool_)];
@@ -80,7 +81,7 @@ class TensorTraffic final : public Traffic {
     }
   }
 
-  std::vector<Prepared> probes_;
+  std::vector<Prepared> check_samples_;
   std::vector<Prepared> pool_;
 };
 
@@ -127,20 +128,21 @@ class TensorCall final : public Request {
                 .server_ms = inference_ms(call)};
     for (std::size_t index = 0; index < picks_.size(); ++index) {
       reply.flops += samples_[index]->flops;
-      const int probe = picks_[index].probe;
-      if (probe < 0 && !settings().for_accuracy()) continue;
+      const int check_sample = picks_[index].check_sample;
+      if (check_sample < 0 && !settings().for_accuracy()) continue;
       const Shape& shape = batch_.front().shape;
       const auto answer =
           traffic_.answers.answer(tensors, {index, picks_.size(), samples_[index]->tokens,
                                             shape.empty() ? 0 : static_cast<std::size_t>(shape.back())});
-      if (probe >= 0) reply.residuals.push_back(traffic_.answers.residual(probe, answer));
+      if (check_sample >= 0)
+        reply.output_errors.push_back(traffic_.answers.output_error(check_sample, answer));
       if (settings().for_accuracy()) reply.predictions.push_back(traffic_.answers.prediction(answer));
     }
     return reply;
   }
 
  private:
-  [[nodiscard]] const records::TestSettings& settings() const { return traffic_.setup.settings; }
+  [[nodiscard]] const TestSettings& settings() const { return traffic_.setup.settings; }
   [[nodiscard]] bool is_kserve() const { return settings().protocol == records::Protocol::kserve; }
 
   /// Only tokens differ in length, and zeros pad them to the longest.

@@ -1,7 +1,6 @@
 // Requests for streaming completions.
 #include <fmt/format.h>
 
-#include <algorithm>
 #include <random>
 #include <utility>
 
@@ -32,7 +31,8 @@ class TextTraffic final : public Traffic {
             kernels::random_key(setup.settings.seed, "prompts").with(setup.test_index), setup.rank)) {}
 
   std::unique_ptr<Request> make_request() override;
-  [[nodiscard]] int probes() const override { return 0; }
+  void open(Ledger& ledger) const override { ledger.expect_tokens(); }
+  [[nodiscard]] int check_samples() const override { return 0; }
   [[nodiscard]] std::string_view prediction_kind() const override { return "text"; }
 
   /// Seeded prompts never repeat, so that no server answers from its cache. `tokens` holds such a one.
@@ -48,7 +48,7 @@ class TextTraffic final : public Traffic {
       return {.tokens = tokens, .output_tokens = seeded.output_tokens};
     }
     const std::int64_t size = setup.dataset->size();
-    const models::TextSample& line =
+    const inputs::TextSample& line =
         setup.dataset->lines()
             ->samples[for_accuracy ? sample : (sample + size * setup.rank / setup.ranks) % size];
     return {.tokens = line.tokens,

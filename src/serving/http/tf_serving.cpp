@@ -50,9 +50,9 @@ void add_tensors(std::vector<Output>& outputs, const Json& tensors) {
     return;
   }
   constexpr std::size_t most_outputs = 1024;
-  for (const auto& tensor : members_of(tensors)) {
+  for (const auto& [name, lists] : members_of(tensors)) {
     if (outputs.size() > most_outputs) throw malformed("too many outputs");
-    add_values(outputs, tensor.key(), tensor.value());
+    add_values(outputs, name, lists);
   }
 }
 
@@ -83,11 +83,11 @@ void write_tf_serving(const TensorRequest& request, std::string& body) {
 }
 
 TensorReply read_tf_serving(std::string_view body) {
-  const JsonReply json(body);
+  const Json json = parse_reply(body);
   TensorReply reply;
-  if (const Json& rows = member(json.root(), "predictions"); rows.is_array()) {
+  if (const Json& rows = member(json, "predictions"); rows.is_array()) {
     for (const Json& row : items_of(rows)) add_tensors(reply.outputs, row);
-  } else if (const Json& columns = member(json.root(), "outputs"); !columns.is_null()) {
+  } else if (const Json& columns = member(json, "outputs"); !columns.is_null()) {
     add_tensors(reply.outputs, columns);
   }
   if (reply.outputs.empty()) throw malformed("no predictions: " + std::string(body));

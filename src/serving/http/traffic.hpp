@@ -14,18 +14,19 @@
 #include "serving/http/call.hpp"
 #include "serving/http/completion.hpp"
 #include "serving/http/discovery.hpp"
+#include "serving/ledger.hpp"
 
 namespace hpinfer::serving::http {
 
 /// One sample of a request.
 struct Pick {
   std::int64_t sample = 0;  ///< in accuracy mode its place in the inputs; else a count that only rises
-  int probe = -1;           ///< if it is one, that one goes in the sample's place
+  int check_sample = -1;    ///< if it is one, that one goes in the sample's place
 };
 
 struct Reply {
   bool wrong_id = false;
-  std::vector<double> residuals;  ///< of its probes
+  std::vector<double> output_errors;  ///< of its check samples
   double flops = 0;
   std::optional<double> server_ms;
   std::optional<CompletionReply> completion;
@@ -50,11 +51,11 @@ class Request {
 class Traffic {
  public:
   struct Setup {
-    const records::TestSettings& settings;
+    const TestSettings& settings;
     const Access& access;
     const models::Model* model;      ///< null if hpinfer does not know it
     const models::Dataset* dataset;  ///< null for seeded samples
-    /// The host's answers to the model's probes; none if the servers' answers are not checked.
+    /// The host's answers to the model's check samples; none if the servers' answers are not checked.
     std::vector<std::vector<float>> expected;
     int test_index;
     int rank;
@@ -64,8 +65,10 @@ class Traffic {
 
   virtual ~Traffic() = default;
   [[nodiscard]] virtual std::unique_ptr<Request> make_request() = 0;
-  /// How many probes there are to mix into it.
-  [[nodiscard]] virtual int probes() const = 0;
+  /// Before each run.
+  virtual void open(Ledger& /*ledger*/) const {}
+  /// How many check samples there are to mix into it.
+  [[nodiscard]] virtual int check_samples() const = 0;
   /// As `records::Accuracy::kind`.
   [[nodiscard]] virtual std::string_view prediction_kind() const = 0;
 };

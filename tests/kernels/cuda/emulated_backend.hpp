@@ -16,7 +16,7 @@ namespace hpinfer::kernels::cuda {
 
 using conformance::OpCase;
 
-inline Candidate candidate(std::string name, const Plan& plan) {
+inline Candidate candidate(std::string name, const KernelPlan& plan) {
   return {std::move(name), [plan] { return plan; }};
 }
 
@@ -46,7 +46,7 @@ class Supplier final : public Cudnn, public Cublas {
   }
   Candidates product(const ConvProblem& problem) override { return offers_.conv(problem); }
   Candidates attention(const AttentionProblem& problem) override { return offers_.attention(problem); }
-  Plan double_product(std::int64_t order) override { return reference_double_product(order); }
+  KernelPlan double_product(std::int64_t order) override { return reference_double_product(order); }
 
  private:
   Offers offers_;

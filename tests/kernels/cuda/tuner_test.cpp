@@ -19,19 +19,19 @@ struct Named {
   void operator()(const Arguments& /*arguments*/, Stream& /*stream*/) const {}
 };
 
-std::string name_of(const Plan& plan) { return plan.target<Named>()->name; }
+std::string name_of(const KernelPlan& plan) { return plan.target<Named>()->name; }
 
 /// A plan's name tells how it fares: "wrong", "crashing" and so on.
-class Tuning : public testing::Test, public Bench {
+class Tuning : public testing::Test, public PlanTimer {
  public:
-  void verify(const Plan& plan) override {
+  void verify(const KernelPlan& plan) override {
     verified.push_back(name_of(plan));
     if (name_of(plan) == "wrong") throw Unfit("gives 1 where 2 is right");
     if (name_of(plan) == "crashing") throw std::runtime_error("illegal address");
   }
 
   /// The plan's `timings` in turn, and then the last again.
-  double seconds(const Plan& plan) override {
+  double seconds(const KernelPlan& plan) override {
     if (name_of(plan) == "uncapturable") throw Unfit("cannot be captured");
     auto& left = timings.at(name_of(plan));
     const double next = left.front();
@@ -42,7 +42,7 @@ class Tuning : public testing::Test, public Bench {
   Tier tier(const std::vector<std::string>& names) {
     Candidates candidates;
     for (const auto& name : names)
-      candidates.push_back({name, [this, name]() -> Plan {
+      candidates.push_back({name, [this, name]() -> KernelPlan {
                               built.push_back(name);
                               if (name == "unbuildable") throw Unfit("no compiler");
                               return Named{name};

@@ -1,4 +1,5 @@
-// Stands in for the part of the CUDA runtime that hpinfer calls. docs/emulation.md lists its rules.
+// Stands in for the part of the CUDA runtime that hpinfer calls. docs/developing/emulation.md lists its
+// rules.
 #pragma once
 
 #include <cstddef>

@@ -1,4 +1,4 @@
-// Stands in for the part of NCCL that hpinfer calls. docs/emulation.md lists its rules.
+// Stands in for the part of NCCL that hpinfer calls. docs/developing/emulation.md lists its rules.
 #pragma once
 
 #include <cuda_runtime_api.h>

@@ -10,7 +10,7 @@
 namespace hpinfer::kernels::cuda {
 namespace {
 
-Plan queued(const std::function<void(const Arguments&)>& solve) {
+KernelPlan queued(const std::function<void(const Arguments&)>& solve) {
   return [solve](const Arguments& arguments, Stream& stream) {
     check(emulator::launch(static_cast<cudaStream_t>(stream.native()),
                            std::as_bytes(std::span(&arguments, 1)), [=] { solve(arguments); }),
@@ -74,10 +74,12 @@ Weights weights_at(const void* data, std::int64_t count, DataType type) {
           }};
 }
 
-Plan reference_plan(const ConvProblem& problem) { return queued(std::bind_front(convolve, problem)); }
-Plan reference_plan(const AttentionProblem& problem) { return queued(std::bind_front(attend, problem)); }
+KernelPlan reference_plan(const ConvProblem& problem) { return queued(std::bind_front(convolve, problem)); }
+KernelPlan reference_plan(const AttentionProblem& problem) {
+  return queued(std::bind_front(attend, problem));
+}
 
-Plan reference_double_product(std::int64_t order) {
+KernelPlan reference_double_product(std::int64_t order) {
   return queued([order](const Arguments& arguments) {
     const auto* left = static_cast<const double*>(arguments.operands.input);
     const double* right = left + order * order;

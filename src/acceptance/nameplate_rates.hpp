@@ -1,0 +1,19 @@
+// A GPU's theoretical rates, at its highest clocks, and how much of them a healthy one reaches.
+#pragma once
+
+#include <optional>
+
+#include "records/result.hpp"
+
+namespace hpinfer::acceptance {
+
+/// Dense, with sums in fp32 for 16 bits, and without TF32. Empty for a device that is not known.
+std::optional<double> peak_tflop_per_s(const RankInfo& gpu, records::Precision precision);
+
+/// Empty for a MIG slice, whose part of the bus is not known.
+std::optional<double> peak_memory_bytes_per_s(const RankInfo& gpu);
+
+double default_gemm_share(const RankInfo& gpu);
+double default_memory_share(const RankInfo& gpu);
+
+}  // namespace hpinfer::acceptance

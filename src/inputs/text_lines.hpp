@@ -1,0 +1,43 @@
+// JSON Lines of token ids or text: one sample to a line.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace hpinfer::inputs {
+
+inline constexpr std::size_t max_text_file_bytes = 1024U << 20U;
+inline constexpr std::size_t max_text_line_bytes = 16U << 20U;
+inline constexpr std::size_t max_text_samples = 2'000'000;
+
+/// It has token ids, text or both.
+struct TextSample {
+  std::size_t line = 0;
+  std::vector<std::int32_t> tokens;
+  std::string text;                  ///< valid UTF-8
+  std::optional<int> output_tokens;  ///< the length of the answer to ask for
+  std::optional<int> label;          ///< all samples have one, or none has
+};
+
+struct TextLines {
+  std::string path;
+  std::vector<TextSample> samples;  ///< at least one
+
+  /// For a model that takes ids alone. Throws an InputError that names the first line without ids, with more
+  /// than `longest`, or with one outside the vocabulary.
+  void require_tokens(int vocabulary, int longest) const;
+};
+
+/// Throw InputError.
+TextLines parse_text_lines(std::string path, std::string_view text);
+TextLines read_text_lines(const std::filesystem::path& file);
+
+/// Reads a file once, however many tests use it.
+const TextLines& text_lines_of(const std::string& path);
+
+}  // namespace hpinfer::inputs

@@ -1,0 +1,185 @@
+// `hpinfer check`: the parts that a measurement rests on, each tried by itself.
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+
+#include "collectives/ring_check.hpp"
+#include "job/job.hpp"
+#include "job/launch_checks.hpp"
+#include "kernels/conformance/conformance.hpp"
+#include "preflight/steps.hpp"
+#include "preflight/transports.hpp"
+#include "ranks/monitors.hpp"
+
+namespace hpinfer::job {
+namespace {
+
+enum class Outcome : std::uint8_t { pass, not_checked, fail };
+
+struct Row {
+  std::string name;
+  Outcome outcome = Outcome::pass;
+  double severity = 0;  ///< of rows with one name and outcome, the report shows the highest
+  std::string detail;
+  std::string place;
+};
+
+class Check {
+ public:
+  Check(ranks::Team& team, const plan::Plan& plan, bool force)
+      : team_(team), hardware_(team, plan), asked_(plan.tests.front().settings) {
+    const preflight::ReadyTest ready = preflight::check_plan(team, hardware_, plan, false).front();
+    kind_ = ready->settings.backend;
+    LaunchChecks launch(team, force);
+    launch.check_placement(hardware_, std::span(&ready, 1));
+    std::vector<std::string> warnings = launch.warnings();
+    ranks::append(warnings, hardware_.backend_warnings());
+    for (const std::string& warning : warnings) {
+      if (team.leads()) fmt::print(stderr, "hpinfer: warning: {}\n", warning);
+    }
+    for (const plan::Test& test : plan.tests) precisions_.push_back(test.settings.precision);
+  }
+
+  records::ExitStatus run() {
+    team_.agree("checking ops", [&] { check_ops(); });
+    if (asked_.transport != TransportKind::nccl) check_transport(TransportKind::mpi);
+    if (asked_.transport != TransportKind::mpi) check_transport(TransportKind::nccl);
+    check_meters();
+    return report();
+  }
+
+ private:
+  [[nodiscard]] bool is_wanted(records::Precision precision) const {
+    return std::ranges::any_of(precisions_, [&](records::Precision asked) {
+      return asked == precision || asked == records::Precision::automatic;
+    });
+  }
+
+  void check_ops() {
+    kernels::Backend& backend = hardware_.backend(kind_);
+    for (const kernels::DataType type : backend.precisions()) {
+      if (!is_wanted(preflight::precision_of(type))) continue;
+      for (const auto& op_case : kernels::conformance::op_cases(type)) {
+        const kernels::OpCheck op = kernels::check_op(backend, op_case, type);
+        rows_.push_back({fmt::format("{} {}", name_of(type), op.op),
+                         op.passed() ? Outcome::pass : Outcome::fail, op.error,
+                         op.failure.empty() ? fmt::format("error {:.2g}, limit {:.2g}", op.error, op.limit)
+                                            : op.failure});
+        team_.beat();
+      }
+    }
+    for (const auto& [key, plans] : backend.tuning()) {
+      if (key.ends_with(" dropped")) rows_.push_back({key, Outcome::not_checked, 0, plans});
+    }
+  }
+
+  [[nodiscard]] std::string_view transport_obstacle(TransportKind kind) const {
+    if (team_.world().size() == 1) return "needs two ranks or more";
+    if (kind == TransportKind::mpi) return {};
+    return kind_ == BackendKind::cuda ? preflight::nccl_obstacle(hardware_) : "NCCL needs the cuda backend";
+  }
+
+  void check_transport(TransportKind kind) {
+    Row row{.name = fmt::format("transport {}", name_of(kind)),
+            .outcome = Outcome::not_checked,
+            .detail = std::string(transport_obstacle(kind))};
+    if (row.detail.empty()) {
+      team_.together(fmt::format("checking {}", row.name), [&] {
+        kernels::Device& device = hardware_.backend(kind_).device();
+        const collectives::Route route = preflight::routes_for(team_, team_.world(), kind, device).front();
+        const auto transport = preflight::open_transport(team_.world(), route, device);
+        bool intact = true;
+        for (const std::size_t bytes : {4U, 150'528U, 8U << 20U})
+          intact &= pattern_survives_ring(team_.world(), *transport, device, bytes);
+        row.outcome = intact ? Outcome::pass : Outcome::fail;
+        row.detail = fmt::format("{}: {}", records::name_of(route),
+                                 intact ? "4 B to 8 MB came intact from each rank to the next"
+                                        : "data from the rank before arrived damaged");
+      });
+    }
+    rows_.push_back(row);
+  }
+
+  void check_meters() {
+    ranks::Monitors monitors(team_, hardware_);
+    for (const records::EnergyReading& meter :
+         ranks::read_idle_meters(team_, monitors.for_backend(kind_), 2)) {
+      Row row{fmt::format("meter {} ({})", meter.meter, meter.scope), Outcome::not_checked, 0, meter.note,
+              fmt::format("rank {}", meter.rank)};
+      if (meter.energy_j) {
+        row.severity = *meter.energy_j / meter.window_s;
+        row.outcome = row.severity > 0 ? Outcome::pass : Outcome::fail;
+        row.detail = fmt::format("{:.1f} W at rest, by {}", row.severity, meter.method);
+      }
+      rows_.push_back(row);
+    }
+    const auto is_meter = [](const Row& row) { return row.name.starts_with("meter"); };
+    if (team_.leads() && std::ranges::none_of(rows_, is_meter))
+      rows_.push_back({"meters", Outcome::not_checked, 0, "no NVML, RAPL, Cray or hwmon meter was found"});
+  }
+
+  /// One row for each check: that of the rank that did worst.
+  std::vector<Row> worst_rows() {
+    const RankInfo self = hardware_.describe();
+    for (Row& row : rows_) {
+      if (row.place.empty()) row.place = fmt::format("rank {} on {}", self.rank, self.host);
+    }
+    std::vector<Row> worst;
+    std::map<std::string, std::size_t> places;
+    for (const std::vector<Row>& rows : ranks::gather(team_.world(), rows_)) {
+      for (const Row& row : rows) {
+        const auto [entry, is_new] = places.try_emplace(row.name, worst.size());
+        if (is_new) worst.push_back(row);
+        Row& kept = worst[entry->second];
+        if (std::tie(row.outcome, row.severity) > std::tie(kept.outcome, kept.severity)) kept = row;
+      }
+    }
+    return worst;
+  }
+
+  records::ExitStatus report() {
+    constexpr std::array words{"PASS", "NOT CHECKED", "FAIL"};
+    std::array<int, words.size()> counts{};
+    std::string text = fmt::format("hpinfer check: {} backend on {}, {} rank(s)\n", name_of(kind_),
+                                   hardware_.backend(kind_).device().info().name, team_.world().size());
+    for (const Row& row : worst_rows()) {
+      const auto outcome = static_cast<std::size_t>(row.outcome);
+      ++counts.at(outcome);
+      text += fmt::format("{:<12}{:<52} {}{}\n", words.at(outcome), row.name, row.detail,
+                          row.outcome == Outcome::fail ? fmt::format(" ({})", row.place) : "");
+    }
+    const auto [passed, not_checked, failed] = counts;
+    if (team_.leads())
+      fmt::print("{}Passed: {}. Failed: {}. Not checked: {}.\n", text, passed, failed, not_checked);
+    return team_.world().any(failed > 0) ? records::exit_invalid : records::exit_valid;
+  }
+
+  ranks::Team& team_;
+  ranks::Hardware hardware_;
+  TestSettings asked_;
+  BackendKind kind_ = BackendKind::automatic;
+  std::vector<records::Precision> precisions_;
+  std::vector<Row> rows_;
+};
+
+}  // namespace
+
+int run_check(const JobOptions& options) {
+  return ranks::Team::run([&](ranks::Team& team) {
+    check_ranks_belong_together(team);
+    plan::Plan plan;
+    team.agree("reading the options", [&] {
+      plan = plan::make_plan(options.request);
+      const TestSettings& first = plan.tests.front().settings;
+      for (const plan::Test& test : plan.tests) {
+        if (test.settings.backend != first.backend || test.settings.transport != first.transport)
+          throw InputError("check takes one backend and one transport at a time");
+      }
+    });
+    team.set_timeout(plan.tests.front().settings.timeout_s);
+    return Check(team, plan, options.force).run();
+  });
+}
+
+}  // namespace hpinfer::job

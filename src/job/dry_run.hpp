@@ -1,0 +1,14 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "preflight/preflight.hpp"
+#include "records/result.hpp"
+
+namespace hpinfer::job {
+
+/// The tests that would run, with the memory and the time that they would take.
+std::string describe_plan(const JobResult& job, const std::vector<preflight::ReadyTest>& tests);
+
+}  // namespace hpinfer::job

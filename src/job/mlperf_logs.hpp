@@ -1,0 +1,20 @@
+// --mlperf-logs: a folder for each run, with a summary in LoadGen's layout.
+#pragma once
+
+#include <filesystem>
+#include <span>
+
+#include "preflight/preflight.hpp"
+#include "records/result.hpp"
+
+namespace hpinfer::job {
+
+/// Throws InputError unless every summary of `tests` could be written, and would replace nothing unasked.
+/// Leaves the disk as it was.
+void check_mlperf_logs(const std::filesystem::path& folder, std::span<const preflight::ReadyTest> tests,
+                       bool overwrite);
+
+/// Does nothing for an accuracy run, whose times mean little.
+void write_mlperf_log(const std::filesystem::path& folder, const TestResult& run);
+
+}  // namespace hpinfer::job

@@ -1,0 +1,210 @@
+#include "measure/reduction.hpp"
+
+#include <algorithm>
+
+#include "load/early_stopping.hpp"
+#include "telemetry/inventory.hpp"
+#include "telemetry/series.hpp"
+
+namespace hpinfer::measure {
+namespace {
+
+using ranks::append;
+
+// Eight bins to a doubling.
+constexpr int bins_per_rank_bin = 128;
+// Past 512 ranks, time series get coarser, since rank 0 holds them all.
+constexpr int series_points_per_run = 128 * 1024;
+constexpr int fewest_points_per_rank = 16;
+
+struct RankReport {
+  RankRow row;
+  bool computes = false;
+  std::int64_t samples_served = 0;
+  std::int64_t batched = 0;
+  std::vector<records::HistogramBin> bins;
+  std::vector<records::Trace> traces;
+  telemetry::Window telemetry;
+};
+
+/// A server's record comes from its clients, since they alone know what was right and what was late.
+void add_server_figures(RankRow& row, const collectives::Communicator& cell_group,
+                        const RankOutcome& outcome) {
+  const auto accounts = ranks::all_gather(cell_group, outcome.ledger.servers);
+  for (const int client : outcome.cell.clients) {
+    const serving::ServerAccount& account = accounts[client][outcome.cell.self];
+    row.served += account.requests;
+    row.served_late += account.late;
+    row.served_flops += account.flops;
+    row.wrong_ids += account.wrong_ids;
+    row.wrong_checksums += account.wrong_checksums;
+    row.probes += account.check_samples;
+    if (account.check_samples > 0) row.residual = std::max(row.residual.value_or(0), account.output_error);
+  }
+  row.serves = outcome.cell.serves();
+  row.batches = outcome.served.batches;
+  row.busy_s = static_cast<double>(outcome.served.busy_ns) * 1e-9;
+  row.received_bytes = outcome.cell.ranks.size() > 1 ? outcome.served.input_bytes.load() : 0;
+}
+
+RankReport report_of(const collectives::Communicator& world, const collectives::Communicator& cell_group,
+                     const RankOutcome& outcome) {
+  const int rank = world.rank();
+  const serving::Ledger& ledger = outcome.ledger;
+  RankRow row{.rank = rank,
+              .cell = outcome.cell.index,
+              .issued = ledger.issued,
+              .requests = ledger.latency.histogram.count(),
+              .over_bound = ledger.late,
+              .sent_bytes = ledger.sent_bytes,
+              .duration_s = ledger.last_answer_s,
+              .clock_uncertainty_ms = ledger.clock_uncertainty_ms,
+              .peak_memory_bytes = telemetry::peak_memory_bytes(),
+              .failed = ledger.failed};
+  if (row.requests > 0) {
+    row.p50_ms = ledger.latency.histogram.percentile_ms(0.5);
+    row.p99_ms = ledger.latency.histogram.percentile_ms(0.99);
+    serving::add_stages(row.stages, ledger.stage_sums, 1 / static_cast<double>(row.requests));
+  }
+  add_server_figures(row, cell_group, outcome);
+  const int points = std::max(series_points_per_run / world.size(), fewest_points_per_rank);
+  return {row,
+          outcome.cell.computes(),
+          outcome.served.samples,
+          outcome.served.batched,
+          ledger.latency.histogram.bins(rank, bins_per_rank_bin),
+          ledger.traces(),
+          {outcome.telemetry.meters, telemetry::thinned(outcome.telemetry.series, points)}};
+}
+
+void add_latencies(TestResult& test, const load::Histogram& latencies, Scenario scenario) {
+  test.latency = latencies.summary();
+  test.histogram = latencies.bins(-1, 1);
+  if (!load::is_stream(scenario)) return;
+  const auto late = load::late_allowed(load::judged_percentile(scenario), latencies.count());
+  if (late > 0) test.early_stopping_ms = latencies.sorted_ms(latencies.count() - *late);
+}
+
+void add_ranks(TestResult& test, const std::vector<RankReport>& reports) {
+  double flops = 0;
+  double busy_s = 0;
+  double batches = 0;
+  double batched = 0;
+  double servers = 0;
+  Stages stage_sums;
+  for (const RankReport& report : reports) {
+    const RankRow& row = test.ranks.emplace_back(report.row);
+    append(test.rank_histograms, report.bins);
+    append(test.traces, report.traces);
+    append(test.series, report.telemetry.series);
+    append(test.meters, report.telemetry.meters);
+    test.requests += row.requests;
+    test.samples += report.samples_served;
+    test.moved_bytes += row.sent_bytes;
+    test.duration_s = std::max(test.duration_s, row.duration_s);
+    test.clock_uncertainty_ms = std::max(test.clock_uncertainty_ms, row.clock_uncertainty_ms);
+    test.residual = std::max(test.residual, row.residual);
+    serving::add_stages(stage_sums, row.stages, static_cast<double>(row.requests));
+    flops += row.served_flops;
+    busy_s += row.busy_s;
+    batches += static_cast<double>(row.batches);
+    batched += static_cast<double>(report.batched);
+    servers += report.computes ? 1 : 0;
+  }
+  if (test.requests == 0) return;
+  const auto samples = static_cast<double>(test.samples);
+  serving::add_stages(test.stages.emplace(), stage_sums, 1 / static_cast<double>(test.requests));
+  test.samples_per_s = samples / test.duration_s;
+  test.mean_batch = batched / batches;
+  if (servers > 0) test.utilisation = busy_s / servers / test.duration_s;
+  if (flops > 0) {
+    test.per_sample_flops = flops / samples;
+    test.tflop_per_s = flops / test.duration_s * 1e-12;
+  }
+}
+
+load::Histogram merge_histograms(const collectives::Communicator& world, const load::Histogram& own) {
+  std::vector<std::int64_t> counts(own.counts().begin(), own.counts().end());
+  world.sum(counts);
+  double sum_ns = own.moments().sum_ns;
+  world.sum(std::span(&sum_ns, 1));
+  return {counts, {sum_ns, world.min(own.moments().min_ns), world.max(own.moments().max_ns)}};
+}
+
+std::optional<double> per(double amount, double seconds) {
+  return seconds > 0 ? std::optional(amount / seconds) : std::nullopt;
+}
+
+void add_steps(TestResult& test, const std::vector<serving::StepCounts>& ranks) {
+  records::TokenFigures& tokens = *test.tokens;
+  serving::StepCounts all;
+  for (const serving::StepCounts& rank : ranks) {
+    all.prefill_s += rank.prefill_s;
+    all.decode_s += rank.decode_s;
+    all.prefill_tokens += rank.prefill_tokens;
+    all.decode_tokens += rank.decode_tokens;
+    all.decode_bytes += rank.decode_bytes;
+    tokens.peak_cache_share = std::max(tokens.peak_cache_share, rank.peak_cache_share);
+    test.moved_bytes += static_cast<std::int64_t>(rank.summed_bytes);
+    test.traffic.insert(test.traffic.end(), rank.traffic.begin(), rank.traffic.end());
+  }
+  tokens.replicas = static_cast<int>(std::ranges::count_if(test.ranks, &RankRow::serves));
+  tokens.prefill_s = all.prefill_s / tokens.replicas;
+  tokens.decode_s = all.decode_s / tokens.replicas;
+  tokens.prefill_tokens_per_s = per(static_cast<double>(all.prefill_tokens), all.prefill_s);
+  tokens.decode_tokens_per_s = per(static_cast<double>(all.decode_tokens), all.decode_s);
+  tokens.decode_bytes_per_s = per(all.decode_bytes, all.decode_s);
+}
+
+void add_tokens(const ranks::Team& team, const RankOutcome& outcome, TestResult& test) {
+  const collectives::Communicator& world = team.world();
+  const serving::TokenLedger& ledger = *outcome.ledger.tokens;
+  const auto late = [&](const serving::Latencies& latencies) {
+    return latencies.bound_ms ? std::optional(world.sum(latencies.late)) : std::nullopt;
+  };
+  const load::Histogram ttft = merge_histograms(world, ledger.ttft.histogram);
+  const load::Histogram tpot = merge_histograms(world, ledger.tpot.histogram);
+  records::TokenFigures tokens{.input_tokens = world.sum(ledger.input_tokens),
+                               .output_tokens = world.sum(ledger.output_tokens),
+                               .ttft = ttft.summary(),
+                               .tpot = tpot.summary(),
+                               .ttft_over_bound = late(ledger.ttft),
+                               .tpot_over_bound = late(ledger.tpot)};
+  tokens.latency_over_bound = late(outcome.ledger.latency);
+  const std::vector<serving::StepCounts> steps = ranks::gather(world, outcome.steps);
+  if (!team.leads()) return;
+  tokens.tokens_per_s = per(static_cast<double>(tokens.output_tokens), test.duration_s).value_or(0);
+  test.tokens = tokens;
+  test.ttft_histogram = ttft.bins(-1, 1);
+  test.tpot_histogram = tpot.bins(-1, 1);
+  if (std::ranges::any_of(test.ranks, &RankRow::serves)) add_steps(test, steps);
+}
+
+}  // namespace
+
+TestResult reduce_over_ranks(const ranks::Team& team, const collectives::Communicator& cell_group,
+                             const load::Demand& demand, const RankOutcome& outcome) {
+  const collectives::Communicator& world = team.world();
+  const load::Histogram latencies = merge_histograms(world, outcome.ledger.latency.histogram);
+  load::Trend growth = outcome.ledger.growth;
+  world.sum(growth.sums);
+  const std::int64_t late = world.sum(outcome.ledger.late);
+  const bool cut_short = world.any(outcome.ledger.overloaded);
+  const std::vector<RankReport> reports = ranks::gather(world, report_of(world, cell_group, outcome));
+
+  TestResult test{.start_utc = outcome.start_utc, .end_utc = outcome.end_utc};
+  if (demand.scenario == Scenario::server) {
+    // The quiet time after the last arrival is part of the schedule.
+    if (!cut_short) test.duration_s = demand.duration_s;
+    test.rate_offered_per_s = demand.rate_per_s;
+    test.over_bound = late;
+    test.latency_growth = growth.slope();
+    test.overloaded = cut_short;
+  }
+  add_ranks(test, reports);
+  add_latencies(test, latencies, demand.scenario);
+  if (outcome.ledger.tokens) add_tokens(team, outcome, test);
+  return test;
+}
+
+}  // namespace hpinfer::measure

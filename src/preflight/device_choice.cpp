@@ -1,0 +1,52 @@
+// A test's backend, transport and precision, which probes and models both need.
+#include <fmt/ranges.h>
+
+#include <string>
+#include <string_view>
+
+#include "preflight/steps.hpp"
+#include "preflight/transports.hpp"
+
+namespace hpinfer::preflight {
+
+records::Precision precision_of(kernels::DataType type) {
+  return *records::from_name<records::Precision>(name_of(type));
+}
+
+std::vector<kernels::DataType> choose_device(const Site& where, const plan::Test& test, PlannedTest& ready) {
+  TestSettings& settings = ready.settings;
+  const collectives::Communicator& world = where.team.world();
+  if (settings.clients >= world.size()) {
+    test.refuse("placement",
+                fmt::format("that leaves no server among this job's {} rank(s); start {} or more",
+                            world.size(), settings.clients + 1));
+  }
+  settings.backend = where.hardware.resolve(settings.backend);
+  const std::string obstacle = where.hardware.obstacle(settings.backend);
+  const bool computes = world.rank() < world.size() - settings.clients;
+  const bool gpu_imagined = where.planning_only && is_gpu(settings.backend) && !obstacle.empty();
+  if (!obstacle.empty() && computes && !gpu_imagined) test.refuse("backend", obstacle);
+  if (gpu_imagined) ready.notes.emplace_back("There is no GPU here, so the plan is for GPUs of 80 GB.");
+  settings.transport = choose_transport(test, where.hardware, gpu_imagined, ready.notes);
+
+  // This also opens the backend. A result names the libraries of those that are open when the job starts.
+  if (obstacle.empty() && computes) return where.hardware.backend(settings.backend).precisions();
+  using enum kernels::DataType;
+  return {fp16, bf16, fp32, fp8, int8};
+}
+
+models::Precision choose_precision(const plan::Test& test, std::span<const kernels::DataType> offered,
+                                   PlannedTest& ready) {
+  records::Precision& precision = ready.settings.precision;
+  if (precision == records::Precision::automatic) precision = precision_of(offered.front());
+  std::vector<std::string_view> names;
+  for (const kernels::DataType type : offered) {
+    if (precision_of(type) == precision) return {type, offered.front()};
+    names.emplace_back(name_of(type));
+  }
+  test.refuse("precision",
+              fmt::format("the {} backend cannot run {} here; it has {}", name_of(ready.settings.backend),
+                          name_of(precision), fmt::join(names, ", ")));
+}
+
+}  // namespace hpinfer::preflight

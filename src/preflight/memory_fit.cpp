@@ -1,0 +1,156 @@
+// A model fitted to the memory of the ranks that serve it.
+#include <fmt/format.h>
+
+#include <functional>
+#include <limits>
+#include <string>
+
+#include "load/scenario.hpp"
+#include "models/graph.hpp"
+#include "preflight/model_split.hpp"
+#include "preflight/steps.hpp"
+#include "records/text.hpp"
+#include "serving/limits.hpp"
+
+namespace hpinfer::preflight {
+namespace {
+
+constexpr std::size_t imagined_gpu_bytes = 84'000'000'000;  // what an "80 GB" GPU has free
+
+class MemoryFit {
+ public:
+  MemoryFit(const Site& where, const plan::Test& test, RankTest& ready)
+      : team_(where.team),
+        hardware_(where.hardware),
+        planning_only_(where.planning_only),
+        test_(test),
+        ready_(ready) {}
+
+  void fit_batch() {
+    TestSettings& settings = ready_.settings;
+    find_cell(1);
+    // Its batches take a fixed time, so no size is the best.
+    if (!settings.batch && settings.model == "delay") settings.batch = 1;
+    const int wanted = settings.batch.value_or(on_gpu() ? 512 : 32);
+    int batch = wanted;
+    while (batch > 1 && !shortage(batch).empty()) batch /= 2;
+    if (const std::string problem = shortage(batch); !problem.empty()) {
+      test_.refuse("model",
+                   fmt::format("{} does not fit: even with a batch of 1 it {}", settings.model, problem));
+    }
+    if (settings.batch && batch < wanted) {
+      test_.refuse("batch", fmt::format("{} does not fit: it {}; a batch of {} fits", settings.model,
+                                        shortage(wanted), batch));
+    }
+    ready_.largest_batch = batch;
+    ready_.uses_transport = ready_.cell.ranks.size() > 1;
+    check_widths([&] { return ready_.model->graph(); });
+  }
+
+  void fit_decoder() {
+    TestSettings& settings = ready_.settings;
+    SplitRequest request{.model = *ready_.model,
+                         .precision = ready_.precision,
+                         .on_gpu = on_gpu(),
+                         .free_bytes = on_gpu() ? gpu_free_bytes() : host_free_bytes(),
+                         .serving_ranks = serving_ranks(),
+                         .shards = settings.tensor_parallel,
+                         .sequences = settings.batch.value_or(on_gpu() ? 256 : 32)};
+    Split split = split_model(request);
+    // A plan made without a launcher, as on a login node, may be meant for more ranks than this one.
+    const bool size_open = planning_only_ && team_.world().size() == 1 && !split.problem.empty();
+    if (size_open) {
+      request.serving_ranks.reset();
+      split = split_model(request);
+    }
+    const bool elsewhere =
+        planning_only_ && !hardware_.gpu() && test_.settings.backend == BackendKind::automatic;
+    if (split.lacks_memory && elsewhere) {
+      ready_.notes.push_back(
+          fmt::format("On this machine, {}. To plan for GPUs, add --backend cuda.", split.problem));
+    } else if (!split.problem.empty() && computes()) {
+      test_.refuse(test_.origins.contains("tensor_parallel") ? "tensor_parallel" : "model", split.problem);
+    }
+    if (size_open && split.shards > 1) {
+      ready_.notes.push_back(fmt::format("{} needs a multiple of {} ranks, each with as much memory as here.",
+                                         settings.model, split.shards));
+    }
+    settings.tensor_parallel = split.shards;
+    find_cell(size_open ? 1 : split.shards);
+    if (!computes()) split.limits.pages = std::numeric_limits<int>::max();
+    ready_.serving = TokenServing{split.limits};
+    ready_.uses_transport = split.shards > 1;
+    ready_.largest_batch = split.limits.sequences;
+    set_memory(computes() ? split.bytes : 0, 0);
+    check_widths([&] { return ready_.model->decoder()->shard_graph({0, split.shards}, 1); });
+  }
+
+ private:
+  [[nodiscard]] int serving_ranks() const { return team_.world().size() - ready_.settings.clients; }
+  [[nodiscard]] bool computes() const { return team_.world().rank() < serving_ranks(); }
+  [[nodiscard]] bool on_gpu() const { return is_gpu(ready_.settings.backend); }
+
+  void find_cell(int shards) {
+    const TestSettings& settings = ready_.settings;
+    ready_.cell =
+        serving::find_cell(settings.placement, settings.clients, team_.nodes(), team_.world().rank(), shards);
+  }
+
+  void check_widths(const std::function<models::Graph()>& graph) const {
+    if (!is_8_bit(ready_.precision.products)) return;
+    if (const std::string obstacle = eight_bit_obstacle(graph()); !obstacle.empty())
+      test_.refuse("precision", obstacle);
+  }
+
+  [[nodiscard]] std::size_t host_free_bytes() const {
+    return hardware_.backend(BackendKind::reference).device().free_bytes() / team_.node().size();
+  }
+
+  [[nodiscard]] std::size_t gpu_free_bytes() const {
+    if (!hardware_.gpu()) return imagined_gpu_bytes;
+    return hardware_.backend(ready_.settings.backend).device().free_bytes() / hardware_.ranks_on_device();
+  }
+
+  void set_memory(std::size_t engine_bytes, std::size_t ring_bytes) {
+    // The rings are on the device or on the host, as the transport turns out to want.
+    ready_.device_bytes = on_gpu() ? engine_bytes + ring_bytes : 0;
+    ready_.host_bytes = (ready_.dataset ? 2 : 1) * models::SamplePool::bytes_needed(*ready_.model) +
+                        ring_bytes + (on_gpu() ? 0 : engine_bytes);
+  }
+
+  /// Sets the memory needs for `batch`, and says what is short, if anything.
+  std::string shortage(int batch) {
+    const models::Model& model = *ready_.model;
+    set_memory(computes() ? engine::device_bytes_needed(model, ready_.precision, batch) : 0,
+               exchange_bytes(ready_.cell, plan_limits(ready_.cell, batch, 0, model.max_input_bytes())));
+    const auto short_of = [](const char* kind, std::size_t needed, std::size_t free) {
+      if (needed <= free) return std::string();
+      return fmt::format("needs {} of {} memory on each rank, and {} is free", records::format_bytes(needed),
+                         kind, records::format_bytes(free));
+    };
+    const std::string problem = short_of("host", ready_.host_bytes, host_free_bytes());
+    return problem.empty() && on_gpu() ? short_of("GPU", ready_.device_bytes, gpu_free_bytes()) : problem;
+  }
+
+  ranks::Team& team_;
+  ranks::Hardware& hardware_;
+  bool planning_only_;
+  const plan::Test& test_;
+  RankTest& ready_;
+};
+
+}  // namespace
+
+void fit_to_memory(const Site& where, const plan::Test& test, RankTest& ready) {
+  TestSettings& settings = ready.settings;
+  if (!settings.batch && load::is_stream(settings.scenario))
+    settings.batch = load::samples_per_request(settings.scenario);
+  MemoryFit fit(where, test, ready);
+  if (ready.model->decoder() != nullptr) {
+    fit.fit_decoder();
+  } else {
+    fit.fit_batch();
+  }
+}
+
+}  // namespace hpinfer::preflight

@@ -1,0 +1,144 @@
+#include "preflight/preflight.hpp"
+
+#include <algorithm>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <variant>
+
+#include "models/text_requests.hpp"
+#include "preflight/input_preflight.hpp"
+#include "preflight/steps.hpp"
+#include "records/key_effects.hpp"
+
+namespace hpinfer::preflight {
+namespace {
+
+using records::Precision;
+
+/// Of an outside server's model that hpinfer does not know.
+std::optional<load::Bounds> foreign_bounds(const TestSettings& settings) {
+  if (settings.protocol != records::Protocol::openai) return load::Bounds{.latency_ms = 100};
+  return settings.bounds == records::Bounds::interactive ? models::chat_workload.interactive
+                                                         : models::chat_workload.server;
+}
+
+void fill_in_bounds(const plan::Test& test, const models::Model* model, TestSettings& settings) {
+  if (settings.scenario != Scenario::server) return;
+  const auto own = model != nullptr ? server_bounds(*model, settings.bounds) : foreign_bounds(settings);
+  if (!own)
+    test.refuse("bounds", "this model has no interactive bounds; set ttft_bound and tpot_bound instead");
+  if (!settings.latency_bound_ms) settings.latency_bound_ms = own->latency_ms;
+  if (!settings.ttft_bound_ms) settings.ttft_bound_ms = own->ttft_ms;
+  if (!settings.tpot_bound_ms) settings.tpot_bound_ms = own->tpot_ms;
+}
+
+/// The tests of a plan, as one rank sees them. Tests with the same model share it.
+class RankPreflight {
+ public:
+  explicit RankPreflight(const Site& where) : where_(where) {}
+
+  /// `decided` is what rank 0 made of the test, or null on rank 0.
+  ReadyTest check(plan::Test test, const TestSettings* decided) {
+    if (decided != nullptr) {
+      test.settings.precision = decided->precision;
+      test.settings.tensor_parallel = decided->tensor_parallel;
+    }
+    if (test.settings.probe) return {probe_test(test)};
+    if (!test.settings.protocol) return {rank_test(test)};
+    auto ready = served_test<HttpTest>(test, open_if_known);
+    check_http_test(where_, test, decided, ready);
+    return {ready};
+  }
+
+  void check_images() const { inputs_.check_images(where_.team); }
+
+ private:
+  [[nodiscard]] ProbeTest probe_test(const plan::Test& test) const {
+    ProbeTest ready{{test.settings}};
+    const auto offered = choose_device(where_, test, ready);
+    const Precision asked = test.settings.precision;
+    if (asked != Precision::automatic && asked != Precision::fp64) choose_precision(test, offered, ready);
+    return ready;
+  }
+
+  template <class Kind, class Open>
+  Kind served_test(const plan::Test& test, const Open& open_model) {
+    std::shared_ptr<const models::Model>& model = models_[identity_of(records::Reach::model, test.settings)];
+    if (!model) model = open_model(test);
+    Kind ready;
+    ready.settings = test.settings;
+    ready.model = model;
+    inputs_.add_dataset(test, model.get(), ready);
+    fill_in_bounds(test, model.get(), ready.settings);
+    return ready;
+  }
+
+  RankTest rank_test(const plan::Test& test) {
+    auto ready =
+        served_test<RankTest>(test, [](const plan::Test& own) { return models::open_model(own.settings); });
+    ready.precision = choose_precision(test, choose_device(where_, test, ready), ready);
+    fit_to_memory(where_, test, ready);
+    return ready;
+  }
+
+  Site where_;
+  std::map<std::string, std::shared_ptr<const models::Model>> models_;
+  InputPreflight inputs_;
+};
+
+/// Collective. Takes the limits of the rank with the least memory.
+void agree_on_limits(const collectives::Communicator& world, TransportKind asked, RankTest& test) {
+  test.largest_batch = static_cast<int>(world.min(test.largest_batch));
+  if (auto* tokens = std::get_if<TokenServing>(&test.serving))
+    tokens->limits.pages = static_cast<int>(world.min(tokens->limits.pages));
+  // Where NCCL can be used, so can MPI, and `auto` stays open until it has tried both.
+  const bool has_routes_to_try =
+      world.any(test.uses_transport) && test.settings.transport == TransportKind::nccl;
+  if (has_routes_to_try && !test.settings.for_accuracy()) test.settings.transport = asked;
+}
+
+}  // namespace
+
+bool uses_nccl(std::span<const ReadyTest> tests) {
+  return std::ranges::any_of(tests, [](const ReadyTest& test) {
+    return test->settings.transport == TransportKind::nccl ||
+           test->settings.transport == TransportKind::automatic;
+  });
+}
+
+std::vector<ReadyTest> check_plan(ranks::Team& team, ranks::Hardware& hardware, const plan::Plan& plan,
+                                  bool planning_only) {
+  RankPreflight preflight({team, hardware, planning_only});
+  std::vector<ReadyTest> tests;
+  std::vector<TestSettings> decided;
+  const auto check_all = [&] {
+    for (int index = 0; index < std::ssize(plan.tests); ++index) {
+      tests.push_back(preflight.check(plan.tests[index], team.leads() ? nullptr : &decided[index]));
+      tests.back()->index = index;
+      team.beat();
+    }
+  };
+  // Ranks of different kinds would make different choices. Rank 0 always serves, so its choices stand.
+  team.agree("checking the plan", [&] {
+    if (team.leads()) check_all();
+    for (const ReadyTest& test : tests) decided.push_back(test->settings);
+  });
+  ranks::broadcast(team.world(), decided);
+  team.agree("checking the plan", [&] {
+    if (!team.leads()) check_all();
+  });
+
+  for (ReadyTest& test : tests) {
+    if (auto* own = std::get_if<RankTest>(&test.kind))
+      agree_on_limits(team.world(), plan.tests.at(test->index).settings.transport, *own);
+    if (const auto* http = std::get_if<HttpTest>(&test.kind)) check_ranks_agree(team, *http);
+    if (const auto note = foresee_request_shortage(test->settings, team.world().size()))
+      test->notes.push_back(*note);
+  }
+  if (!planning_only) preflight.check_images();
+  return tests;
+}
+
+}  // namespace hpinfer::preflight

@@ -1,0 +1,72 @@
+// A test that this job can run.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "engine/decoder_engine.hpp"
+#include "models/dataset.hpp"
+#include "records/settings.hpp"
+#include "serving/cells.hpp"
+#include "serving/http/discovery.hpp"
+
+namespace hpinfer::preflight {
+
+/// What every kind of test has.
+struct PlannedTest {
+  /// The batch, the rate and the transport may still be open, to be found by trial.
+  TestSettings settings;
+  int index = 0;          ///< its place in the plan
+  int finished_runs = 0;  ///< by the job that this one resumes
+  std::vector<std::string> notes;
+};
+
+struct ProbeTest : PlannedTest {};
+
+/// A test in which requests are sent.
+struct ServedTest : PlannedTest {
+  serving::Cell cell;
+  std::shared_ptr<const models::Dataset> dataset;  ///< null for seeded samples
+};
+
+struct BatchServing {};
+
+struct TokenServing {
+  engine::DecoderLimits limits;
+};
+
+/// The job's own ranks serve the model.
+struct RankTest : ServedTest {
+  std::shared_ptr<const models::Model> model;
+  models::Precision precision;  ///< not calibrated
+  std::variant<BatchServing, TokenServing> serving;
+  int largest_batch = 1;        ///< the batch that was set, or the largest that tuning may try
+  bool uses_transport = false;  ///< for inputs or for all-reduces, so that its speed depends on the route
+  std::size_t device_bytes = 0;
+  std::size_t host_bytes = 0;
+};
+
+/// Outside servers serve it.
+struct HttpTest : ServedTest {
+  std::shared_ptr<const models::Model> model;  ///< null if only the servers know it
+  serving::http::Access access;
+  std::vector<std::string> urls;                   ///< of all servers
+  std::vector<serving::http::ServerInfo> servers;  ///< this rank's, in the order of `server_shares`
+  std::vector<serving::http::TensorSpec> inputs;
+  std::string unchecked;  ///< why the answers cannot be checked, or empty
+};
+
+struct ReadyTest {
+  std::variant<ProbeTest, RankTest, HttpTest> kind;
+
+  const PlannedTest* operator->() const {
+    return std::visit([](const PlannedTest& test) { return &test; }, kind);
+  }
+  PlannedTest* operator->() {
+    return std::visit([](PlannedTest& test) { return &test; }, kind);
+  }
+};
+
+}  // namespace hpinfer::preflight

@@ -1,0 +1,54 @@
+#include "records/key_effects.hpp"
+
+#include <fmt/format.h>
+
+#include <map>
+#include <set>
+
+namespace hpinfer::records {
+namespace {
+
+template <class Predicate>
+std::string values_of_keys(const TestSettings& settings, const Predicate& counts) {
+  std::string values;
+  for (const Key& key : keys()) {
+    if (counts(key)) values += fmt::format("{}={:?} ", key.name, key.field.spell(settings));
+  }
+  return values;
+}
+
+}  // namespace
+
+std::vector<Property> shown_keys(const TestSettings& settings) {
+  std::multimap<Topic, const Key*> by_topic;
+  for (const Key& key : keys()) by_topic.emplace(key.topic, &key);
+  std::vector<Property> shown;
+  for (const auto& [topic, key] : by_topic) {
+    const std::string value = key->field.spell(settings);
+    const bool bears = key->shows_default ? key->scope.holds(settings) : !key->is_default(settings);
+    if (bears && !value.empty()) shown.push_back({std::string(key->name), value});
+  }
+  return shown;
+}
+
+std::string identity_of(Reach thing, const TestSettings& settings) {
+  return values_of_keys(settings, [&](const Key& key) {
+    const bool reaches_engine = key.reaches_engine != nullptr && key.reaches_engine(settings);
+    return (reaches_engine ? Reach::engine : key.reach) <= thing;
+  });
+}
+
+std::string baseline_identity(const TestSettings& settings) {
+  return values_of_keys(settings, [](const Key& key) { return key.role != Role::free; });
+}
+
+std::vector<std::string> objections_to_keys(const TestSettings& settings) {
+  std::set<std::string> objections;
+  for (const Key& key : keys()) {
+    if (key.official != Official::default_only || key.is_default(settings)) continue;
+    objections.emplace(key.objection.empty() ? fmt::format("{} is set", key.name) : key.objection);
+  }
+  return {objections.begin(), objections.end()};
+}
+
+}  // namespace hpinfer::records

@@ -1,7 +1,0 @@
-#include "run/simulation.hpp"
-
-namespace hpinfer::run {
-
-std::string_view simulation() { return {}; }
-
-}  // namespace hpinfer::run

@@ -1,2 +1,0 @@
-// Boost.JSON itself, for a build that has only Boost's headers.
-#include <boost/json/src.hpp>

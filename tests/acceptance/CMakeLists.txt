@@ -1,0 +1,1 @@
+hpinfer_test(acceptance hpinfer_acceptance)

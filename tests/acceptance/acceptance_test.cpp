@@ -1,0 +1,207 @@
+#include "acceptance/acceptance.hpp"
+
+#include <gmock/gmock.h>
+
+#include "records/text.hpp"
+#include "simulated_fleet.hpp"
+#include "tests/acceptance/made_up_job.hpp"
+
+namespace hpinfer::acceptance {
+namespace {
+
+using made_up::add_links;
+using made_up::add_run;
+using records::Check;
+using records::Placement;
+using records::Probe;
+using records::Verdict;
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::IsEmpty;
+
+/// As in "5 device device-peers" and "0-2 link link-peers".
+std::vector<std::string> named(const std::vector<records::Suspect>& suspects) {
+  std::vector<std::string> lines;
+  lines.reserve(suspects.size());
+  for (const records::Suspect& suspect : suspects) {
+    lines.push_back(fmt::format("{}{} {} {}", suspect.rank,
+                                suspect.peer_rank ? fmt::format("-{}", *suspect.peer_rank) : "", suspect.part,
+                                name_of(suspect.check)));
+  }
+  return lines;
+}
+
+class Acceptance : public testing::Test {
+ protected:
+  [[nodiscard]] records::Acceptance judge() const { return judge_acceptance(job, accept, baseline); }
+  [[nodiscard]] std::vector<std::string> suspects() const { return named(judge().suspects); }
+
+  void add_gemm(int odd_rank = -1, double odd_rate = 0) {
+    made_up::add_rates(job, Probe::gemm, records::ProbeFigure::gemm_fp16,
+                       [=](int rank) { return rank == odd_rank ? odd_rate : 600; });
+  }
+
+  void add_burn() {
+    made_up::add_rates(job, Probe::burn, records::ProbeFigure::burn_fp16, [](int) { return 500; });
+    for (records::ProbeRow& row : job.probes.back().rows) row.digest = "a1";
+  }
+
+  [[nodiscard]] records::Outcome outcome(Check check, int node) const {
+    for (const records::NodeCheck& row : judge().checks) {
+      if (row.check == check && row.node == node) return row.outcome;
+    }
+    throw std::out_of_range("no such check");
+  }
+
+  records::JobResult job = made_up::job(4, 2);
+  records::AcceptSettings accept;
+  std::optional<Baseline> baseline;
+};
+
+TEST_F(Acceptance, ASlowDeviceIsNamedWithAllThatItsReturnNeeds) {
+  job.ranks[5].pci_bus_id = "0000:3b:00.0";
+  add_gemm(5, 450);
+  const records::Acceptance result = judge();
+  EXPECT_EQ(result.verdict, Verdict::fail);
+  ASSERT_THAT(named(result.suspects), ElementsAre("5 device device-peers"));
+  const records::Suspect& suspect = result.suspects[0];
+  EXPECT_EQ(suspect.host + suspect.device_uuid + suspect.pci_bus_id, "gpu02.example.orgGPU-50000:3b:00.0");
+  EXPECT_EQ(suspect.reason, "gemm-fp16 is 450 TFLOP/s, 25% below its peers' median of 600 TFLOP/s");
+  EXPECT_EQ(suspect.expected, 600);
+  EXPECT_THAT(suspect.cause, HasSubstr("clocks"));
+  EXPECT_EQ(result.exclude, "gpu02");
+  EXPECT_EQ(outcome(Check::device_peers, 2), records::Outcome::fail);
+  EXPECT_EQ(outcome(Check::device_peers, 1), records::Outcome::pass);
+  EXPECT_EQ(outcome(Check::ecc, 1), records::Outcome::not_checked);
+}
+
+TEST_F(Acceptance, TenPerCentFailsASmallerOutlierWarnsAndAFastDevicePasses) {
+  for (const auto& [rate, verdict] : {std::pair(539.0, Verdict::fail), std::pair(541.0, Verdict::warn),
+                                      std::pair(590.0, Verdict::pass), std::pair(900.0, Verdict::pass)}) {
+    job.probes.clear();
+    add_gemm(3, rate);
+    EXPECT_EQ(judge().verdict, verdict) << rate;
+  }
+}
+
+TEST_F(Acceptance, OfTwoDevicesTheSlowerIsNamed) {
+  job = made_up::job(1, 2);
+  add_gemm(0, 500);
+  EXPECT_THAT(suspects(), ElementsAre("0 device device-peers"));
+}
+
+TEST_F(Acceptance, OnlyDevicesOfOneKindArePeers) {
+  job.ranks[6].device = job.ranks[7].device = "older GPU";
+  made_up::add_rates(job, Probe::gemm, records::ProbeFigure::gemm_fp16,
+                     [](int rank) { return rank < 6 ? 600 : 100; });
+  EXPECT_EQ(judge().verdict, Verdict::pass);
+}
+
+TEST_F(Acceptance, ASlowLinkIsNotBlamedOnDevicesOrOnItsPartners) {
+  add_run(job, Placement::local, [](int) { return 1000; });
+  add_run(job, Placement::spread, [](int rank) { return rank == 2 ? 300 : 1000; });
+  add_links(job, [](int from, int /*to*/) { return from == 2 ? 10e9 : 40e9; });
+  EXPECT_THAT(suspects(), ElementsAre("2 link link-peers"));
+  EXPECT_THAT(judge().warnings, IsEmpty());
+}
+
+TEST_F(Acceptance, OneSlowPairWarnsOfCongestionAndFailsBeyondIt) {
+  const auto pair_at = [&](double rate) {
+    job.probes.clear();
+    add_links(job, [=](int from, int to) { return from == 0 && to == 4 ? rate : 40e9; });
+    return judge();
+  };
+  EXPECT_THAT(named(pair_at(20e9).warnings), ElementsAre("0-4 link link-peers"));
+  EXPECT_THAT(suspects(), IsEmpty());
+  EXPECT_THAT(named(pair_at(4e9).suspects), ElementsAre("0-4 link link-peers"));
+  EXPECT_EQ(judge().exclude, "gpu[00,02]");
+}
+
+TEST_F(Acceptance, DamagedDataIsTracedToTheRankThatAllItsLinksShare) {
+  add_links(job, [](int, int) { return 40e9; });
+  for (records::ProbeRow& row : job.probes[0].rows) row.wrong = row.rank == 3 ? 1 : 0;
+  made_up::add_probe(job, Probe::collectives).rows = {
+      {.rank = -1, .figure = records::ProbeFigure::all_reduce, .checked = 9, .wrong = 9}};
+  add_run(job, Placement::spread, [](int) { return 1000; }).ranks[5].wrong_checksums = 4;
+  EXPECT_THAT(suspects(), ElementsAre("3 link link-data"));
+}
+
+TEST_F(Acceptance, BurnInComparesRepeatsAndDevices) {
+  add_burn();
+  EXPECT_EQ(judge().verdict, Verdict::pass);
+  job.probes[0].rows[1].wrong = 1;
+  job.probes[0].rows[6].digest = "b2";
+  EXPECT_THAT(suspects(), ElementsAre("1 device burn-in", "6 device burn-in"));
+}
+
+TEST_F(Acceptance, FloorsCatchAUniformlySlowDelivery) {
+  add_gemm();
+  add_run(job, Placement::local, [](int) { return 1000; });
+  accept = {.min_gemm_tflop_per_s = 600, .model_floors = {{"resnet50", 1000}}};
+  EXPECT_EQ(judge().verdict, Verdict::pass);
+  accept.model_floors[0].samples_per_s = 1001;
+  EXPECT_EQ(suspects().size(), 8);
+  EXPECT_EQ(judge().exclude, "gpu[00-03]");
+}
+
+TEST_F(Acceptance, ABaselineHoldsAPartToItsOwnPastOrElseToItsKinds) {
+  add_gemm(1, 700);
+  baseline.emplace(job);
+  job.probes.clear();
+  job.ranks[4].device_uuid = "GPU-replacement";
+  add_gemm(4, 560);
+  accept = {.peer_gap = 0.5, .baseline_gap = 0.05};
+  ASSERT_THAT(suspects(), ElementsAre("1 device baseline", "4 device baseline"));
+  EXPECT_THAT(judge().suspects[0].reason, HasSubstr("14% below its baseline of 700"));
+  EXPECT_THAT(judge().suspects[1].reason, HasSubstr("7% below the baseline's median of 600"));
+}
+
+TEST_F(Acceptance, ADeviceThatSlowsDownDuringARunFails) {
+  add_burn();
+  job.probes[0].rows[0].drift = -0.09;
+  job.probes[0].rows[2].drift = -0.11;
+  records::TestResult& run = add_run(job, Placement::local, [](int) { return 1000; });
+  for (int second = 1; second <= 100; ++second) {
+    run.series.push_back({.rank = 6, .time_s = 1.0 * second, .samples_per_s = 1000});
+    run.series.push_back({.rank = 7, .time_s = 1.0 * second, .samples_per_s = second <= 50 ? 1100.0 : 880.0});
+  }
+  ASSERT_THAT(suspects(), ElementsAre("2 device drift", "7 device drift"));
+  EXPECT_NEAR(judge().suspects[1].measured.value_or(0), -20, 1e-9);
+}
+
+TEST_F(Acceptance, WhatIsRequiredAndNotCheckedMakesItIncomplete) {
+  const auto gaps_with = [&](const records::AcceptSettings& settings) {
+    accept = settings;
+    EXPECT_EQ(judge().verdict, Verdict::incomplete);
+    return judge().gaps;
+  };
+  add_gemm();
+  EXPECT_THAT(gaps_with({.require = {"ecc"}}), ElementsAre(HasSubstr("ecc is required")));
+  EXPECT_THAT(gaps_with({.min_link_bytes_per_s = 1e9}),
+              ElementsAre(HasSubstr("link-between-nodes was not measured")));
+  baseline.emplace(made_up::job(1, 1));
+  EXPECT_THAT(gaps_with({.baseline = "other.h5"}), ElementsAre(HasSubstr("the baseline has no figure")));
+  job.complete = false;
+  EXPECT_THAT(gaps_with({}), ElementsAre(HasSubstr("did not finish")));
+  job = made_up::job(1, 1);
+  add_gemm();
+  EXPECT_THAT(gaps_with({}), ElementsAre(HasSubstr("device-peers is required")));
+}
+
+TEST(SimulatedFleets, HealthyOnesPassAndASlowGpuIsFound) {
+  for (const auto& [gpus, fleets] : {std::pair(8, 2000), std::pair(64, 1000), std::pair(4096, 150)}) {
+    const auto shares = SimulatedFleet{.gpus = gpus}.try_fleets(fleets);
+    EXPECT_LT(shares.healthy_failed, 0.01) << gpus;
+    EXPECT_GT(shares.slow_found, 0.99) << gpus;
+  }
+}
+
+TEST(HostList, IsWrittenAsSlurmReadsIt) {
+  const std::vector<std::string> hosts{"gpu004", "gpu001", "gpu002", "gpu003", "gpu009", "gpu001",
+                                       "login",  "n9",     "n10",    "n11",    "r1n2"};
+  EXPECT_EQ(records::host_list(hosts), "gpu[001-004,009],login,n9,n[10-11],r1n2");
+  EXPECT_EQ(records::host_list({}), "");
+}
+
+}  // namespace
+}  // namespace hpinfer::acceptance

@@ -1,0 +1,90 @@
+// output_errors PRECISION MODEL SEED...: how far apart the output check holds rounding and faults, for
+// docs/reference/models.md. MODEL may also be narrow-gptj, narrow-8b or narrow-70b. What the cpu backend
+// lacks runs on the reference.
+#include <fmt/format.h>
+
+#include <cmath>
+#include <exception>
+
+#include "tests/engine/decoder_runs.hpp"
+
+namespace {
+
+using namespace hpinfer;
+using namespace hpinfer::runs;
+using kernels::DataType;
+
+void print_batch_row(const records::TestSettings& settings, const models::Model& model, DataType type) {
+  const auto backend = open_for(type);
+  const models::Precision precision = calibrated(model, type);
+  const Samples check_samples = model.check_samples();
+  Outputs expected = engine::host_outputs(model, check_samples, 1, {}, type == DataType::fp8);
+  const verdict::OutputCheck check(expected);
+  const auto output_errors = [&](const models::Model& tried) {
+    return error_range(check, run_once(tried, *backend, precision, check_samples));
+  };
+
+  const std::vector<std::string> blocks = block_names(model.graph());
+  double skipped = verdict::worst_output_error;
+  for (const std::string& block : {blocks.front(), blocks[blocks.size() / 2], blocks.back()})
+    skipped = std::min(skipped, output_errors(without_block(model, block)).first);
+  double swapped = verdict::worst_output_error;
+  for (std::size_t turn = 1; turn < check_samples.size(); ++turn) {
+    std::ranges::rotate(expected, expected.begin() + 1);
+    swapped = std::min(swapped, error_range(check, expected).first);
+  }
+  const bool text = model.graph().max_rows > 1;
+  const std::string uniform =
+      text ? fmt::format("{:.2f}", output_errors(with_uniform_attention(model)).first) : "";
+  fmt::print("| {} | {} | {:.3f} | {:.2f} | {} | {:.2f} | {:.0f} |\n", settings.model, settings.seed,
+             output_errors(model).second, skipped, uniform, swapped,
+             std::ranges::max(engine::calibrate(model, 1, {})));
+}
+
+void print_decoder_row(const records::TestSettings& settings, const models::Model& model, DataType type) {
+  const models::Precision precision = calibrated(model, type);
+  FaultRig whole(model, precision, 1);
+  FaultRig split(model, precision, model.decoder()->splits().at(1));
+  const double rounding = std::max(whole.sound().second, split.sound().second);
+  const float peak = split.group.sum.peak;
+  // The last sums but one have the fewest layers behind them to spread the damage.
+  const int sums = sums_per_step(model);
+  double dropped = verdict::worst_output_error;
+  for (const int place : {0, 1, sums / 2, sums - 3, sums - 2, sums - 1})
+    dropped = std::min(dropped, split.dropped_sum(place).second);
+  fmt::print("| {} | {} | {:.3f} | {:.2f} | {:.2f} | {:.0f} |\n", settings.model, settings.seed, rounding,
+             whole.wrong_page().second, dropped, peak);
+}
+
+std::unique_ptr<models::Model> open(const records::TestSettings& settings) {
+  if (settings.model == "narrow-gptj") return narrow_model(models::gptj_6b, settings.seed);
+  if (settings.model == "narrow-8b") return narrow_model(models::llama31_8b, settings.seed);
+  if (settings.model == "narrow-70b") return narrow_model(models::llama31_70b, settings.seed);
+  return models::open_model(settings);
+}
+
+DataType type_named(const std::string& name) {
+  for (const DataType type : {DataType::bf16, DataType::fp8, DataType::int8})
+    if (name_of(type) == name) return type;
+  throw std::invalid_argument("the precision is bf16, fp8 or int8");
+}
+
+}  // namespace
+
+int main(int argc, char** argv) try {
+  for (int seed = 3; seed < argc; ++seed) {
+    const records::TestSettings settings{.model = argv[2], .seed = std::stoll(argv[seed])};
+    const auto model = open(settings);
+    const bool decoder = model->decoder() != nullptr;
+    if (seed == 3) {
+      fmt::print("| model | seed | correct run | {} | peak activation |\n",
+                 decoder ? "wrong page | one all-reduce dropped"
+                         : "block skipped | uniform attention | another's answer");
+    }
+    (decoder ? print_decoder_row : print_batch_row)(settings, *model, type_named(argv[1]));
+  }
+  return 0;
+} catch (const std::exception& error) {
+  fmt::print(stderr, "{}\n", error.what());
+  return 1;
+}

@@ -1,0 +1,1 @@
+hpinfer_test(job hpinfer_job)

@@ -1,0 +1,1 @@
+hpinfer_test(measure hpinfer_measure)

@@ -1,0 +1,1 @@
+hpinfer_test(preflight hpinfer_preflight)

@@ -1,0 +1,1 @@
+hpinfer_test(ranks hpinfer_ranks)

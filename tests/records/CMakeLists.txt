@@ -1,0 +1,1 @@
+hpinfer_test(records hpinfer_records)

@@ -1,1 +1,0 @@
-hpinfer_test(run hpinfer_run)

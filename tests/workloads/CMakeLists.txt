@@ -1,0 +1,1 @@
+hpinfer_test(workloads hpinfer_workloads)
