@@ -12,7 +12,7 @@ namespace {
 constexpr int most_algorithms = 6;
 
 template <class Error = std::runtime_error>
-void check(cublasStatus_t status, const char* call) {
+void check_cublas(cublasStatus_t status, const char* call) {
   if (status != CUBLAS_STATUS_SUCCESS)
     throw Error(fmt::format("{}: {}", call, cublasLtGetStatusName(status)));
 }
@@ -20,16 +20,16 @@ void check(cublasStatus_t status, const char* call) {
 /// cuBLASLt checks the size of each attribute, so callers spell out the type.
 template <class T>
 void set(const Matmul& matmul, cublasLtMatmulDescAttributes_t attribute, std::type_identity_t<T> value) {
-  check(cublasLtMatmulDescSetAttribute(matmul.operation.get(), attribute, static_cast<const void*>(&value),
-                                       sizeof(T)),
-        "cublasLtMatmulDescSetAttribute");
+  check_cublas(cublasLtMatmulDescSetAttribute(matmul.operation.get(), attribute,
+                                              static_cast<const void*>(&value), sizeof(T)),
+               "cublasLtMatmulDescSetAttribute");
 }
 
 template <class T>
 void set(cublasLtMatmulPreference_t preference, cublasLtMatmulPreferenceAttributes_t attribute,
          std::type_identity_t<T> value) {
-  check(cublasLtMatmulPreferenceSetAttribute(preference, attribute, &value, sizeof(T)),
-        "cublasLtMatmulPreferenceSetAttribute");
+  check_cublas(cublasLtMatmulPreferenceSetAttribute(preference, attribute, &value, sizeof(T)),
+               "cublasLtMatmulPreferenceSetAttribute");
 }
 
 cudaDataType_t cublas_type(DataType type) {
@@ -40,7 +40,7 @@ cudaDataType_t cublas_type(DataType type) {
 
 Matmul::Layout dense_columns(cudaDataType_t type, std::int64_t rows, std::int64_t columns) {
   cublasLtMatrixLayout_t layout = nullptr;
-  check(cublasLtMatrixLayoutCreate(&layout, type, rows, columns, rows), "cublasLtMatrixLayoutCreate");
+  check_cublas(cublasLtMatrixLayoutCreate(&layout, type, rows, columns, rows), "cublasLtMatrixLayoutCreate");
   return Matmul::Layout(layout);
 }
 
@@ -58,7 +58,7 @@ cublasLtEpilogue_t epilogue_of(const ConvProblem& problem) {
 
 auto make_preference() {
   cublasLtMatmulPreference_t preference = nullptr;
-  check(cublasLtMatmulPreferenceCreate(&preference), "cublasLtMatmulPreferenceCreate");
+  check_cublas(cublasLtMatmulPreferenceCreate(&preference), "cublasLtMatmulPreferenceCreate");
   Owned<cublasLtMatmulPreference_t, cublasLtMatmulPreferenceDestroy> owned(preference);
   set<std::uint64_t>(preference, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, workspace_bytes);
   // The other ways to split a sum round its parts to the output's type.
@@ -71,8 +71,8 @@ std::string name_of(const cublasLtMatmulAlgo_t& algorithm, int rank) {
   const auto get = [&](cublasLtMatmulAlgoConfigAttributes_t attribute) {
     std::int32_t value = 0;
     std::size_t written = 0;
-    check(cublasLtMatmulAlgoConfigGetAttribute(&algorithm, attribute, &value, sizeof(value), &written),
-          "cublasLtMatmulAlgoConfigGetAttribute");
+    check_cublas(cublasLtMatmulAlgoConfigGetAttribute(&algorithm, attribute, &value, sizeof(value), &written),
+                 "cublasLtMatmulAlgoConfigGetAttribute");
     return value;
   };
   return fmt::format("cublaslt #{} algorithm {} tile {} split {}", rank, get(CUBLASLT_ALGO_CONFIG_ID),
@@ -121,11 +121,12 @@ struct ProductOfDoubles {
     // Both have the descriptor's scale type.
     const double alpha = 1;
     const double beta = 0;
-    check(cublasLtMatmul(handle, matmul->operation.get(), &alpha, first + order * order, matmul->weight.get(),
-                         first, matmul->input.get(), &beta, operands.output, matmul->output.get(),
-                         operands.output, matmul->output.get(), &algorithm, operands.scratch, workspace_bytes,
-                         static_cast<cudaStream_t>(stream.native())),
-          "cublasLtMatmul");
+    check_cublas(
+        cublasLtMatmul(handle, matmul->operation.get(), &alpha, first + order * order, matmul->weight.get(),
+                       first, matmul->input.get(), &beta, operands.output, matmul->output.get(),
+                       operands.output, matmul->output.get(), &algorithm, operands.scratch, workspace_bytes,
+                       static_cast<cudaStream_t>(stream.native())),
+        "cublasLtMatmul");
   }
 };
 
@@ -133,7 +134,7 @@ class Library final : public Cublas {
  public:
   Library() {
     cublasLtHandle_t handle = nullptr;
-    check(cublasLtCreate(&handle), "cublasLtCreate");
+    check_cublas(cublasLtCreate(&handle), "cublasLtCreate");
     handle_.reset(handle);
   }
 
@@ -189,7 +190,8 @@ Matmul::Matmul(const ConvProblem& problem)
       beta(problem.residual ? 1 : 0) {
   cublasLtMatmulDesc_t description = nullptr;
   // Unlike CUBLAS_COMPUTE_32F_FAST_TF32, this keeps fp32 operands whole.
-  check(cublasLtMatmulDescCreate(&description, CUBLAS_COMPUTE_32F, CUDA_R_32F), "cublasLtMatmulDescCreate");
+  check_cublas(cublasLtMatmulDescCreate(&description, CUBLAS_COMPUTE_32F, CUDA_R_32F),
+               "cublasLtMatmulDescCreate");
   operation.reset(description);
   set<std::int32_t>(*this, CUBLASLT_MATMUL_DESC_TRANSA, CUBLAS_OP_T);
   set<std::uint32_t>(*this, CUBLASLT_MATMUL_DESC_EPILOGUE, epilogue_of(problem));
@@ -207,7 +209,8 @@ Matmul::Matmul(const DoubleProduct& op)
       output(dense_columns(CUDA_R_64F, op.order, op.order)),
       beta(0) {
   cublasLtMatmulDesc_t description = nullptr;
-  check(cublasLtMatmulDescCreate(&description, CUBLAS_COMPUTE_64F, CUDA_R_64F), "cublasLtMatmulDescCreate");
+  check_cublas(cublasLtMatmulDescCreate(&description, CUBLAS_COMPUTE_64F, CUDA_R_64F),
+               "cublasLtMatmulDescCreate");
   operation.reset(description);
   set<std::int32_t>(*this, CUBLASLT_MATMUL_DESC_TRANSA, CUBLAS_OP_T);
 }

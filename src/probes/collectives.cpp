@@ -102,7 +102,7 @@ class Operations {
       if (buffers_.same(found, expected)) return;
       right = false;
       Damage seen{kind, world_.rank(), sender};
-      if (std::ranges::count(damage, seen) == 0) damage.push_back(std::move(seen));
+      if (std::ranges::count(damage, seen) == 0) damage.push_back(seen);
     };
     if (kind != Kind::all_to_all) {
       compare(out, run_of(kind == Kind::all_reduce ? sums_ : terms_, at, bytes), std::nullopt);

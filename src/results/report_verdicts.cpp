@@ -14,7 +14,7 @@ using records::Outcome;
 using records::Suspect;
 using Texts = std::vector<std::string>;
 
-constexpr std::size_t indent = 13;
+constexpr std::size_t label_width = 13;
 constexpr std::size_t most_suspects = 5;
 constexpr std::size_t most_warnings = 2;
 constexpr std::size_t longest_host_list = 300;
@@ -38,14 +38,14 @@ std::string parts(std::string_view label, const std::vector<Suspect>& suspects, 
   std::string text;
   for (std::size_t index = 0; index < std::min(most, suspects.size()); ++index) {
     const Suspect& suspect = suspects[index];
-    text += paragraph(label, indent, location_of(suspect)) +
-            paragraph("", indent + 2,
+    text += paragraph(label, label_width, location_of(suspect)) +
+            paragraph("", label_width + 2,
                       fmt::format("{}: {}", name_of(suspect.check), first_reasons(suspect.reason)));
-    if (!suspect.cause.empty()) text += paragraph("", indent + 2, "likely cause: " + suspect.cause);
+    if (!suspect.cause.empty()) text += paragraph("", label_width + 2, "likely cause: " + suspect.cause);
   }
   if (suspects.size() > most)
-    text +=
-        paragraph(label, indent, fmt::format("and {} more, in hpinfer show --json", suspects.size() - most));
+    text += paragraph(label, label_width,
+                      fmt::format("and {} more, in hpinfer show --json", suspects.size() - most));
   return text;
 }
 
@@ -60,7 +60,7 @@ std::string outcomes(const records::Acceptance& acceptance, int node_count) {
       names.emplace_back(name_of(check));
       if (count < node_count) names.back() += fmt::format(" ({} of {} nodes)", count, node_count);
     }
-    text += paragraph(name_of(outcome), indent, fmt::to_string(fmt::join(names, ", ")));
+    text += paragraph(name_of(outcome), label_width, fmt::to_string(fmt::join(names, ", ")));
   }
   return text;
 }
@@ -69,7 +69,7 @@ std::string exclusion(const std::string& hosts) {
   if (hosts.empty()) return {};
   // On one line, to be pasted.
   return fmt::format(
-      "{:<{}}--exclude={}\n", "Leave out", indent,
+      "{:<{}}--exclude={}\n", "Leave out", label_width,
       hosts.size() > longest_host_list ? "$(hpinfer show FILE.h5 --exclude)" : printable(hosts));
 }
 
@@ -95,10 +95,10 @@ std::string parts_table(const records::Score& score) {
 std::string acceptance_summary(const JobResult& result) {
   if (!result.acceptance) return {};
   const records::Acceptance& acceptance = *result.acceptance;
-  std::string text = paragraph("Acceptance", indent, name_of(acceptance.verdict)) +
+  std::string text = paragraph("Acceptance", label_width, name_of(acceptance.verdict)) +
                      parts("Suspect", acceptance.suspects, most_suspects) + exclusion(acceptance.exclude) +
                      parts("Warning", acceptance.warnings, most_warnings);
-  for (const std::string& gap : acceptance.gaps) text += paragraph("Incomplete", indent, gap);
+  for (const std::string& gap : acceptance.gaps) text += paragraph("Incomplete", label_width, gap);
   return text + '\n' + outcomes(acceptance, result.node_count);
 }
 

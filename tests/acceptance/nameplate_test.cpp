@@ -40,7 +40,7 @@ records::JobResult job_of(int nodes, int ranks_per_node, records::RankInfo info 
     info.device_uuid = fmt::format("GPU-{}", rank);
     job.ranks.push_back(info);
   }
-  job.probes.resize(1);
+  job.probes = {{.settings = {.backend = records::BackendKind::cuda}}};
   job.probes[0].transport_route = "nccl";
   job.health = records::Health();
   return job;

@@ -8,7 +8,9 @@ if(HPINFER_PYTHON)
                 endpoints endpoint_errors other_servers inputs mlperf_files)
     add_test(NAME system_${suite} COMMAND ${HPINFER_PYTHON} -B -m pytest -q -rs -p no:cacheprovider
                                           ${CMAKE_CURRENT_SOURCE_DIR}/test_${suite}.py)
-    # They hold latencies against theory and bounds, so they get the machine to themselves.
-    set_tests_properties(system_${suite} PROPERTIES RUN_SERIAL ON ENVIRONMENT "${programs};${HPINFER_RANKS_ENVIRONMENT}")
+    set_tests_properties(system_${suite} PROPERTIES ENVIRONMENT "${programs};${HPINFER_RANKS_ENVIRONMENT}")
   endforeach()
+  # These compare times with theory or with each other, so they get the machine to themselves.
+  set_tests_properties(system_latency system_language_models system_probes system_acceptance system_endpoints
+                       PROPERTIES RUN_SERIAL ON)
 endif()
