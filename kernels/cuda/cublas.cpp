@@ -100,7 +100,7 @@ struct Product {
     // Without a residual C is not read, but one of another type must not be D.
     const void* unread = is_8_bit(problem.output_type) ? nullptr : operands.output;
     const void* added = matmul->beta == 0 ? unread : operands.residual;
-    check<Unfit>(
+    check_cublas<Unfit>(
         cublasLtMatmul(handle, matmul->operation.get(), &alpha, arguments.weight, matmul->weight.get(),
                        operands.input, matmul->input.get(), &matmul->beta, added, matmul->added.get(),
                        operands.output, matmul->output.get(), &algorithm, operands.scratch, workspace_bytes,
@@ -166,7 +166,7 @@ class Library final : public Cublas {
   [[nodiscard]] std::vector<cublasLtMatmulAlgo_t> algorithms_for(const Matmul& matmul) const {
     std::array<cublasLtMatmulHeuristicResult_t, most_algorithms> found{};
     int count = 0;
-    check<Unfit>(
+    check_cublas<Unfit>(
         cublasLtMatmulAlgoGetHeuristic(handle_.get(), matmul.operation.get(), matmul.weight.get(),
                                        matmul.input.get(), matmul.added.get(), matmul.output.get(),
                                        make_preference().get(), most_algorithms, found.data(), &count),
