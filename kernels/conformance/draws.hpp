@@ -15,12 +15,6 @@
 
 namespace hpinfer::kernels::conformance {
 
-inline std::vector<std::byte> to_bytes(const std::vector<float>& values, const Format& format) {
-  std::vector<std::byte> bytes(values.size() * size_of(format.type));
-  narrow(values, format, bytes.data());
-  return bytes;
-}
-
 template <class T>
 std::vector<std::byte> raw_bytes(const std::vector<T>& values) {
   const auto raw = std::as_bytes(std::span(values));

@@ -32,4 +32,10 @@ std::size_t OpCase::output_size(DataType precision) const {
   return rows * outputs_per_row * size_of(output_format(precision).type);
 }
 
+std::vector<std::byte> to_bytes(const std::vector<float>& values, const Format& format) {
+  std::vector<std::byte> bytes(values.size() * size_of(format.type));
+  narrow(values, format, bytes.data());
+  return bytes;
+}
+
 }  // namespace hpinfer::kernels::conformance

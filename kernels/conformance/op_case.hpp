@@ -53,4 +53,6 @@ struct OpCase {
   }
 };
 
+std::vector<std::byte> to_bytes(const std::vector<float>& values, const Format& format);
+
 }  // namespace hpinfer::kernels::conformance

@@ -25,7 +25,8 @@ std::string value_advice(std::string_view value) {
     return !list && has_any(value, {"\","}) ? "put a list in [square brackets]" : "";
   }
   if (std::isalpha(static_cast<unsigned char>(first[0])) || has_any(first.substr(0, 2), {"/", "~"}))
-    return list ? "put each text in \"quotes\"" : fmt::format("put text in quotes: \"{}\"", excerpt(value));
+    return list ? "put each text in \"quotes\""
+                : fmt::format("put text in quotes: \"{}\"", records::excerpt(value));
   return "write a number as 1000 or 0.5, with no unit, comma or leading zero; a list as [1, 2]; "
          "and text in \"quotes\"";
 }

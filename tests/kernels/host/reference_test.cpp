@@ -14,6 +14,7 @@
 
 #include "kernels/checksum.hpp"
 #include "kernels/conformance/case_run.hpp"
+#include "kernels/conformance/cases.hpp"
 #include "kernels/host/precision.hpp"
 
 namespace hpinfer::kernels::conformance {
