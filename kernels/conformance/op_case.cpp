@@ -34,7 +34,7 @@ std::size_t OpCase::output_size(DataType precision) const {
 
 std::vector<std::byte> to_bytes(const std::vector<float>& values, const Format& format) {
   std::vector<std::byte> bytes(values.size() * size_of(format.type));
-  narrow(values, format, bytes.data());
+  kernels::narrow(values, format, bytes.data());
   return bytes;
 }
 
