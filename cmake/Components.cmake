@@ -36,7 +36,7 @@ function(hpinfer_test name)
   # Optimising test code costs more time than it saves.
   target_compile_options(${name}_test PRIVATE -O0)
   hpinfer_unity(${name}_test)
-  add_test(NAME ${name} COMMAND ${name}_test)
+  hpinfer_add_test(${name} $<TARGET_FILE:${name}_test>)
 endfunction()
 
 # Many unbound ranks on one host, over shared memory alone, also as root. Other MPI libraries ignore these.

@@ -3,8 +3,8 @@ target_link_libraries(rejudge PRIVATE hpinfer_results hpinfer_acceptance)
 target_compile_options(rejudge PRIVATE -O0)
 
 if(HPINFER_PYTHON)
-  add_test(NAME analysis COMMAND ${HPINFER_PYTHON} -B -m pytest -q -rs -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR})
+  hpinfer_pytest(analysis ${CMAKE_CURRENT_SOURCE_DIR})
   set(programs HPINFER=$<TARGET_FILE:hpinfer> HPINFER_REJUDGE=$<TARGET_FILE:rejudge> MPIEXEC=${MPIEXEC_EXECUTABLE})
-  set_tests_properties(analysis PROPERTIES COST 1 ENVIRONMENT
+  set_tests_properties(analysis PROPERTIES ENVIRONMENT
                        "${programs};PYTHONPATH=${PROJECT_SOURCE_DIR}/analysis;${HPINFER_RANKS_ENVIRONMENT}")
 endif()

@@ -12,11 +12,8 @@ if(HPINFER_PYTHON)
   set(programs HPINFER=$<TARGET_FILE:hpinfer> EMULATED_HPINFER=$<TARGET_FILE:emulated_hpinfer>
                MPIEXEC=${MPIEXEC_EXECUTABLE} FAKE_NVML=$<TARGET_FILE:fake_nvml>
                PYTHONPATH=${PROJECT_SOURCE_DIR}/tests/system:${PROJECT_SOURCE_DIR}/tests/slurm)
-  set(pytest ${HPINFER_PYTHON} -B -m pytest -q -rs -p no:cacheprovider)
   set(first_run ${CMAKE_CURRENT_SOURCE_DIR}/test_first_run.py)
-  add_test(NAME emulated_cluster COMMAND ${pytest} ${CMAKE_CURRENT_SOURCE_DIR} --ignore ${first_run})
-  add_test(NAME emulated_first_run COMMAND ${pytest} ${first_run})
-  set_tests_properties(emulated_cluster emulated_first_run PROPERTIES COST 2 ENVIRONMENT "${programs};${HPINFER_RANKS_ENVIRONMENT}")
-  # The script gives each of its rows a time limit.
-  set_tests_properties(emulated_first_run PROPERTIES RUN_SERIAL ON)
+  hpinfer_pytest(emulated_cluster ${CMAKE_CURRENT_SOURCE_DIR} --ignore ${first_run})
+  hpinfer_pytest(emulated_first_run ${first_run})
+  set_tests_properties(emulated_cluster emulated_first_run PROPERTIES ENVIRONMENT "${programs};${HPINFER_RANKS_ENVIRONMENT}")
 endif()

@@ -1,9 +1,9 @@
 hpinfer_ranks_test(all_reduce hpinfer_collectives hpinfer_host)
 
 if(HPINFER_PYTHON)
-  add_test(NAME shaped_link COMMAND ${HPINFER_PYTHON} -B -m pytest -q -rs -p no:cacheprovider -p shaped_link
+  hpinfer_pytest(shaped_link -p shaped_link
                                     ${CMAKE_CURRENT_SOURCE_DIR}/test_shaped_link.py)
   set(environment ALL_REDUCE_RANKS=$<TARGET_FILE:all_reduce_ranks> MPIEXEC=${MPIEXEC_EXECUTABLE}
                   PYTHONPATH=${PROJECT_SOURCE_DIR}/tests/system)
-  set_tests_properties(shaped_link PROPERTIES RUN_SERIAL ON ENVIRONMENT "${environment}")
+  set_tests_properties(shaped_link PROPERTIES ENVIRONMENT "${environment}")
 endif()

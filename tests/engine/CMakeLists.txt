@@ -8,7 +8,6 @@ endforeach()
 
 set(HPINFER_PYTHON "" CACHE FILEPATH "A Python with torch, transformers and pytest, for the tests that need them")
 if(HPINFER_PYTHON)
-  add_test(NAME pytorch COMMAND ${HPINFER_PYTHON} -B -m pytest -q -rs -p no:cacheprovider
-                                ${CMAKE_CURRENT_SOURCE_DIR}/pytorch_test.py)
+  hpinfer_pytest(pytorch ${CMAKE_CURRENT_SOURCE_DIR}/pytorch_test.py)
   set_tests_properties(pytorch PROPERTIES ENVIRONMENT "MODEL_OUTPUTS=$<TARGET_FILE:model_outputs>;PYTHONPATH=${PROJECT_SOURCE_DIR}/tests/system")
 endif()

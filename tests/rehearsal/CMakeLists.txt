@@ -2,6 +2,6 @@ hpinfer_planted_program(paced_hpinfer planted_pace.cpp virtual_clock.cpp paced_b
 
 if(HPINFER_PYTHON)
   set(programs HPINFER=$<TARGET_FILE:hpinfer> PACED_HPINFER=$<TARGET_FILE:paced_hpinfer> PYTHONPATH=${PROJECT_SOURCE_DIR}/analysis)
-  add_test(NAME rehearsal COMMAND ${HPINFER_PYTHON} -B -m pytest -q -rs -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR})
-  set_tests_properties(rehearsal PROPERTIES COST 3 ENVIRONMENT "${programs};${HPINFER_RANKS_ENVIRONMENT}")
+  hpinfer_pytest(rehearsal ${CMAKE_CURRENT_SOURCE_DIR})
+  set_tests_properties(rehearsal PROPERTIES ENVIRONMENT "${programs};${HPINFER_RANKS_ENVIRONMENT}")
 endif()

@@ -8,7 +8,6 @@ target_compile_definitions(results_test PRIVATE RESULTS_MANUAL="${PROJECT_SOURCE
 add_executable(write_sample_result write_sample.cpp)
 target_link_libraries(write_sample_result PRIVATE sample_result)
 if(HPINFER_PYTHON)
-  add_test(NAME results_readers
-    COMMAND ${HPINFER_PYTHON} -B -m pytest -q -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/test_readers.py)
+  hpinfer_pytest(results_readers ${CMAKE_CURRENT_SOURCE_DIR}/test_readers.py)
   set_tests_properties(results_readers PROPERTIES ENVIRONMENT HPINFER_WRITE_SAMPLE=$<TARGET_FILE:write_sample_result>)
 endif()

@@ -6,11 +6,7 @@ if(HPINFER_PYTHON)
                FAKE_NVML=$<TARGET_FILE:fake_nvml> TEST_SERVERS=${HPINFER_TEST_SERVERS})
   foreach(suite commands serving latency faults language_models eight_bit probes acceptance launch interruptions
                 endpoints endpoint_errors other_servers inputs mlperf_files)
-    add_test(NAME system_${suite} COMMAND ${HPINFER_PYTHON} -B -m pytest -q -rs -p no:cacheprovider
-                                          ${CMAKE_CURRENT_SOURCE_DIR}/test_${suite}.py)
+    hpinfer_pytest(system_${suite} ${CMAKE_CURRENT_SOURCE_DIR}/test_${suite}.py)
     set_tests_properties(system_${suite} PROPERTIES ENVIRONMENT "${programs};${HPINFER_RANKS_ENVIRONMENT}")
   endforeach()
-  # These compare times with theory or with each other, so they get the machine to themselves.
-  set_tests_properties(system_latency system_language_models system_probes system_acceptance system_endpoints
-                       PROPERTIES RUN_SERIAL ON)
 endif()

@@ -1,0 +1,45 @@
+# Which tests may run together. scripts/test gives ctest five slots, and an ordinary test takes two.
+
+# These compare the speeds of ranks, or have tight time limits, so nothing else runs.
+set(alone_tests system_language_models system_probes system_acceptance shaped_link emulated_first_run)
+# These time the delay model or a scheduler. They take four slots, which leaves only the background.
+set(quiet_tests system_latency system_endpoints slurm gpu_rehearsal)
+# These only compute. They share the fifth slot, and get a core only while no other test wants it.
+set(background_tests rehearsal pytorch images cuda_libraries verdict acceptance)
+# These start first, so that the end does not wait for them.
+set(long_tests rehearsal emulated_cluster analysis system_serving)
+
+# hpinfer_add_test(NAME command...)
+function(hpinfer_add_test name)
+  if(name IN_LIST background_tests)
+    list(PREPEND ARGN chrt --idle 0)
+  endif()
+  add_test(NAME ${name} COMMAND ${ARGN})
+endfunction()
+
+# hpinfer_pytest(NAME options and paths...)
+function(hpinfer_pytest name)
+  hpinfer_add_test(${name} ${HPINFER_PYTHON} -B -m pytest -q -rs -p no:cacheprovider ${ARGN})
+endfunction()
+
+function(hpinfer_schedule_tests folder)
+  get_property(tests DIRECTORY ${folder} PROPERTY TESTS)
+  foreach(test ${tests})
+    set(properties PROCESSORS 2)
+    if(test IN_LIST alone_tests)
+      set(properties RUN_SERIAL ON)
+    elseif(test IN_LIST quiet_tests)
+      set(properties PROCESSORS 4 COST 2000)
+    elseif(test IN_LIST background_tests)
+      set(properties PROCESSORS 1 RESOURCE_LOCK background TIMEOUT 3000)
+    endif()
+    if(test IN_LIST long_tests)
+      list(APPEND properties COST 1000)
+    endif()
+    set_tests_properties(${test} DIRECTORY ${folder} PROPERTIES ${properties})
+  endforeach()
+  get_property(subfolders DIRECTORY ${folder} PROPERTY SUBDIRECTORIES)
+  foreach(subfolder ${subfolders})
+    hpinfer_schedule_tests(${subfolder})
+  endforeach()
+endfunction()
