@@ -102,6 +102,7 @@ SPELLINGS = {
         lambda t, w, _: f"{t.isoformat()},{'#DIV/0!' if t.second == 33 else w / 1000}",
         {},
     ),
+    "spaces": ("Date Time power temp", lambda t, w, _: f"{t:%Y-%m-%d %H:%M:%S}Z {w} 21", {"unit": "W"}),
     "counter": ("time,Energy (kWh)", lambda t, _, j: f"{t.isoformat()},{j / 3.6e6:.7f}", {}),
 }
 
@@ -232,3 +233,107 @@ def test_a_real_runs_window(seed, shown, tmp_path):
     (tmp_path / "log.csv").write_text("".join(f"{moment:.3f},100 W\n" for moment in moments))
     (table,) = energy(seed, read_power_log(tmp_path / "log.csv")).tables
     assert table.column("energy_j") == pytest.approx([100 * (end - start) for start, end in windows])
+
+
+def each_gpu(row, gpus=8, lag_s=0.0):
+    """`row` makes one GPU's line from its moment and its number. Each GPU draws 300 W."""
+    return lambda t, *_: "\n".join(row(t + timedelta(seconds=gpu * lag_s), gpu) for gpu in range(gpus))
+
+
+def smi_time(moment):
+    return f"{moment:%Y/%m/%d %H:%M:%S.%f}"[:-3]
+
+
+# Each with the columns that name its meters.
+GPU_TOOLS = {
+    "nvidia-smi, one time for all": (
+        "timestamp, index, power.draw [W], temperature.gpu, utilization.gpu [%]",
+        each_gpu(lambda t, gpu: f"{smi_time(t)}, {gpu}, 300.00 W, 61, 97 %"),
+        "index",
+    ),
+    "nvidia-smi, a time for each": (
+        "timestamp, name, pci.bus_id, power.draw [W], power.limit [W]",
+        each_gpu(
+            lambda t, gpu: f"{smi_time(t)}, NVIDIA H100, 00000000:{gpu}B:00.0, 300.00, 700.00", lag_s=0.002
+        ),
+        "pci.bus_id",
+    ),
+    "nvidia-smi on two hosts": (
+        "timestamp, host, index, power.draw [W]",
+        each_gpu(lambda t, gpu: f"{smi_time(t)}, n{gpu // 4}, {gpu % 4}, 300.00 W"),
+        "host,index",
+    ),
+    "nvidia-smi dmon": (
+        "#Date       Time        gpu    pwr  gtemp\n#YYYYMMDD   HH:MM:SS    Idx      W      C",
+        each_gpu(lambda t, gpu: f" {t:%Y%m%d   %H:%M:%S}      {gpu}    300     61"),
+        "gpu*",
+    ),
+    "amd-smi": (
+        "timestamp,gpu,power_usage (W)",
+        each_gpu(lambda t, gpu: f"{t.timestamp():.0f},{gpu},300"),
+        "gpu",
+    ),
+    "meters read in turn": (
+        "time,slot,W",
+        each_gpu(lambda t, gpu: f"{smi_time(t)},{gpu},300", lag_s=1.25),
+        "slot",
+    ),
+}
+
+
+@pytest.mark.parametrize("tool", GPU_TOOLS)
+def test_a_column_that_sorts_rows_into_meters_is_asked_about_and_then_used(made_up, log, tool):
+    heading, lines, columns = GPU_TOOLS[tool]
+    file = log(heading, lines)
+    with pytest.raises(AmbiguityError, match="--power-meter-column") as asked:
+        read_power_log(file, LogFormat(zone="UTC"))
+    assert columns.rstrip("*") in str(asked.value)
+    (table,) = energy(made_up(), read_power_log(file, LogFormat(zone="UTC", meter_column=columns))).tables
+    assert table.column("mean_w") == pytest.approx([2400] * 6)
+
+
+@pytest.mark.parametrize(
+    ("heading", "lines", "cause"),
+    [
+        ("time,W", each_gpu(lambda t, _: f"{t.isoformat()},300"), "several readings for one time"),
+        ("time,W", each_gpu(lambda t, gpu: f"{'' if gpu else t.isoformat()},300", gpus=2), "but no time"),
+        ("time inlet temp watts", lambda t, *_: f"{t.isoformat()} 21 300", "3 cells under 4 headings"),
+        ("time,PDU A (W),PDU B (W)", lambda t, *_: f"{t.isoformat()},300,", "'PDU B .W.' looks like a meter"),
+        ("time,PDU A (W),PDU B", lambda t, *_: f"{t.isoformat()},300,timeout", "'PDU B' looks like a meter"),
+        (
+            "time,host,W",
+            each_gpu(lambda t, gpu: f"{t.isoformat()},n{gpu},{9 if gpu else 'N/A'}"),
+            "'n0' has no",
+        ),
+        (
+            "time,sensor,W",
+            each_gpu(lambda t, gpu: f"{t.isoformat()},n{gpu // 2} {'total' if gpu % 2 else 'psu'},9"),
+            "counted twice",
+        ),
+    ],
+)
+def test_what_was_not_understood_is_refused(log, heading, lines, cause):
+    with pytest.raises(InputError, match=cause):
+        read_power_log(log(heading, lines))
+
+
+def test_an_empty_column_is_left_out_only_by_name(made_up, log):
+    file = log("time,PDU A (W),PDU B (W)", lambda t, *_: f"{t.isoformat()},300,")
+    with pytest.raises(AmbiguityError, match="has no reading"):
+        read_power_log(file, LogFormat(column="PDU*"))
+    assert energy(made_up(), read_power_log(file, LogFormat(column="PDU A*"))).tables[0].rows[0][
+        "mean_w"
+    ] == pytest.approx(300)
+
+
+@pytest.mark.parametrize(("gpus", "gap_s"), [(2, None), (8, None), (8, 30)])
+def test_readings_in_bursts_give_no_figure(made_up, log, gpus, gap_s):
+    file = log("time,W", each_gpu(lambda t, _: f"{t.isoformat()},300", gpus, lag_s=0.002))
+    (table,) = energy(made_up(), read_power_log(file, LogFormat(max_gap_s=gap_s))).tables
+    assert all(row["energy_j"] is None and "in bursts" in row["remark"] for row in table.rows)
+
+
+def test_a_second_meter_in_a_part_of_the_log_costs_the_run_there(made_up, log):
+    file = log("time,W", plain, sorted([*TIMES_S, *TIMES_S[10:30]]))
+    (table,) = energy(made_up(), read_power_log(file)).tables
+    assert table.column("energy_j") == pytest.approx([None, *EXPECTED_J[1:]])

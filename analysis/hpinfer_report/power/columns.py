@@ -14,6 +14,7 @@ def _words(*words: str) -> re.Pattern[str]:
 
 
 TOTAL = _words("total", "sum", "gesamt", "summe")
+_BRACKETS = re.compile(r"[\[(].*[\])]")
 _UNIT = _words("unit", "einheit")
 _READING = re.compile(r"power|pwr|energy|leistung|puissance|value|reading|consum", re.I)
 _NOT_A_READING = _words("min", "max", "minimum", "maximum", "peak", "limit", "cap", "factor", "apparent")
@@ -56,14 +57,49 @@ def _stem(heading: str) -> str:
     return re.sub(r"\d+|(?<![a-z])[a-z](?![a-z])|[\W_]", "", heading.lower())
 
 
+def _is_blank(sheet: Sheet, column: int) -> bool:
+    return not any(map(split_reading, set(sheet.cells(column))))
+
+
+def _require_all_alike(sheet: Sheet, chosen: list[int], choices: str) -> None:
+    """A column that is headed as the readings are is a meter too, whatever became of its cells."""
+    first = sheet.headings[chosen[0]]
+    for column in _others(sheet):
+        heading = sheet.headings[column]
+        if column in chosen or _NOT_A_READING.search(heading) or re.fullmatch(r"column \d+", heading):
+            continue
+        if unit := unit_in(heading):
+            alike = unit.counter == (_unit_of(sheet, chosen[0]) or unit).counter
+        else:
+            alike = not _BRACKETS.search(heading) and _stem(heading) == _stem(_BRACKETS.sub("", first))
+        if alike:
+            problem = f"{sheet.file}: the column '{heading}' looks like a meter's, but was not understood"
+            raise AmbiguityError(problem, "column", f"those to add up without it, of: {choices}")
+
+
+def label_columns(sheet: Sheet) -> list[int]:
+    """Those that could name something. Brackets in a heading hold the unit of a measurement."""
+    return [
+        column
+        for column in _others(sheet)
+        if not _BRACKETS.search(sheet.headings[column])
+        and not _unit_of(sheet, column)
+        and not _READING.search(sheet.headings[column])
+    ]
+
+
 def reading_columns(sheet: Sheet, patterns: str) -> list[int]:
     names = sheet.headings
     numeric = [column for column in _others(sheet) if _is_numeric(sheet, column)]
     choices = some([names[column] for column in numeric], 12)
     if patterns:
         wanted = matching(patterns, names)
-        if chosen := [column for column in numeric if names[column] in wanted]:
-            return chosen
+        if any(names[column] in wanted for column in numeric):
+            return [
+                column
+                for column in _others(sheet)
+                if names[column] in wanted and (column in numeric or _is_blank(sheet, column))
+            ]
         raise InputError(f"{sheet.file}: no column of numbers fits '{patterns}' (there are: {choices})")
     likely = [column for column in numeric if not _NOT_A_READING.search(names[column])]
     units = {column: _unit_of(sheet, column) for column in likely}
@@ -77,6 +113,7 @@ def reading_columns(sheet: Sheet, patterns: str) -> list[int]:
         return totals
     unnamed = any(names[column] == f"column {column + 1}" for column in chosen)
     if len(chosen) == 1 or (len({_stem(names[column]) for column in chosen}) == 1 and not unnamed):
+        _require_all_alike(sheet, chosen, choices)
         return chosen
     problem = f"{sheet.file}: it is not clear which columns to add up"
     raise AmbiguityError(problem, "column", f"names or patterns, between commas, of: {choices}")

@@ -14,11 +14,13 @@ from ..report import Report
 from ..result import SITE_SCOPE, Metering, Result, Run
 from ..tables import Column, Row, Table
 from ..text import number, plural, some
+from .invariants import MOST_REPEATS, comes_in_bursts
 from .log import Meter, PowerLog
 
 _FEWEST_READINGS = 3
 _FEWEST_STEPS = 10  # of a counter's last digit
 _CURVE_POINTS = 128
+_AS_IF_SEVERAL = ", as if from several meters; see --power-meter-column"
 _COLUMNS = (
     Column("test", "Test"),
     Column("model", "Model"),
@@ -62,7 +64,14 @@ def _readings(meter: Meter, start: float, end: float) -> int:
 
 
 def _fault(meter: Meter, start: float, end: float) -> str:
-    if gaps := _gaps(meter, start, end):
+    gaps = _gaps(meter, start, end)
+    within = meter.times_s[(meter.times_s >= start) & (meter.times_s <= end)]
+    # One long gap makes all other intervals look short.
+    if len(gaps) not in (1, 2) and not meter.vouched and comes_in_bursts(within):
+        return f"the readings of '{meter.name}' come in bursts{_AS_IF_SEVERAL}"
+    if np.isin(meter.repeats_s, within).sum() > max(1, MOST_REPEATS * within.size):
+        return f"'{meter.name}' has several readings for one time{_AS_IF_SEVERAL}"
+    if gaps:
         spans = [f"{_utc(first)} to {_utc(last)} ({number(last - first)} s)" for first, last in gaps]
         return f"a gap in '{meter.name}' from {some(spans, 3)}"
     if (count := _readings(meter, start, end)) < _FEWEST_READINGS:

@@ -13,14 +13,14 @@ import numpy as np
 from ..errors import AmbiguityError, InputError
 from ..records import Array
 from ..text import plural, shortened, some
-from .columns import TOTAL, matching, meter_columns, reading_columns, unit_column
+from .columns import TOTAL, label_columns, matching, meter_columns, reading_columns, unit_column
 from .format import LogFormat
+from .invariants import MOST_REPEATS, repeated_times, sorts_into_meters
 from .readings import UNITS, Unit, decimal_mark, split_reading, to_number, unit_in
 from .sheet import Sheet, read_sheet
 from .times import Calendar, zone_in_heading, zone_named
 
 _GAP_INTERVALS = 3
-_MOST_CLASHES = 0.1  # the share of a meter's times that may have two readings, as from a poll that came late
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,8 @@ class Meter:
     times_s: Array  # rising, since 1970
     values: Array  # watts, or a counter's joules
     max_gap_s: float
+    repeats_s: Array  # the times that had more than one reading
+    vouched: bool  # the user has said that no column names meters, so any pace is one meter's
 
 
 @dataclass(frozen=True)
@@ -76,7 +78,10 @@ def _rows_by_meter(sheet: Sheet, columns: list[int], patterns: str) -> dict[str,
         groups[spellings.setdefault(name.lower(), name)].append(index)
     if not patterns:
         totals = [name for name in groups if TOTAL.search(name)]
-        return {name: groups[name] for name in (totals if len(totals) == 1 else groups)}
+        if 1 < len(totals) < len(groups):
+            problem = f"{sheet.file}: some meters are totals, and would be counted twice: {some(totals, 4)}"
+            raise AmbiguityError(problem, "meter", "those to add up, such as *total*")
+        return {name: groups[name] for name in totals or groups}
     if wanted := matching(patterns, list(groups)):
         return {name: groups[name] for name in wanted}
     raise InputError(
@@ -93,25 +98,47 @@ def _value(sheet: Sheet, cell: _Cell, mark: str) -> float:
 
 
 def _meter(
-    name: str, sheet: Sheet, cells: list[_Cell], calendar: Calendar, mark: str, gap_s: float | None
+    name: str, sheet: Sheet, cells: list[_Cell], calendar: Calendar, mark: str, form: LogFormat
 ) -> Meter:
     if len({cell.unit.counter for cell in cells}) > 1:
         raise InputError(f"{sheet.file}: '{name}' has both power and energy; see --power-meter-column")
     times = np.array(calendar.seconds([(sheet.stamps[cell.row], sheet.places[cell.row]) for cell in cells]))
     values = np.array([_value(sheet, cell, mark) for cell in cells])
+    vouched = form.meter_column.lower() == "none"
+    for column in () if vouched else label_columns(sheet):
+        if sorts_into_meters(times, [sheet.rows[cell.row][column] for cell in cells]):
+            heading = sheet.headings[column]
+            problem = f"{sheet.file}: the column '{heading}' sorts the rows of '{name}' into several meters"
+            named = [sheet.headings[own] for own in meter_columns(sheet, [], form.meter_column)]
+            raise AmbiguityError(
+                problem, "meter_column", f"'{','.join([*named, heading])}' to add them up, or none"
+            )
     # Meters mark a failed reading with a negative number.
     kept = np.flatnonzero(values >= 0)
-    times_s, first, slots = np.unique(times[kept], return_index=True, return_inverse=True)
-    clashes = np.flatnonzero(values[kept] != values[kept][first][slots])
-    if np.unique(slots[clashes]).size > _MOST_CLASHES * times_s.size:
-        place = sheet.places[cells[kept[clashes[0]]].row]
+    times_s, slots = np.unique(times[kept], return_inverse=True)
+    repeats = repeated_times(times[kept], values[kept], count_equal=not vouched)
+    repeats_s = np.unique(times[kept][repeats])
+    if repeats_s.size > MOST_REPEATS * times_s.size:
+        place = sheet.places[cells[kept[repeats[0]]].row]
+        differ = repeated_times(times[kept], values[kept], count_equal=False).size > 0
         advice = (
-            "if they are of several meters, give --power-meter-column; a spreadsheet may have cut the seconds"
+            "if they are of several meters, give --power-meter-column with a column that names them; "
+            + ("a spreadsheet may have cut the seconds" if differ else "if of one, give it as none")
         )
-        raise InputError(f"{place}: '{name}' has different readings for one time; {advice}")
+        raise InputError(
+            f"{place}: '{name}' has {'different' if differ else 'several'} readings for one time; {advice}"
+        )
     means = np.bincount(slots, values[kept]) / np.bincount(slots)
     interval_s = float(np.median(np.diff(times_s))) if times_s.size > 1 else 0.0
-    return Meter(name, cells[0].unit.counter, times_s, means, gap_s or _GAP_INTERVALS * interval_s)
+    gap_s = form.max_gap_s or _GAP_INTERVALS * interval_s
+    return Meter(name, cells[0].unit.counter, times_s, means, gap_s, repeats_s, vouched)
+
+
+def _require_times(sheet: Sheet, columns: list[int]) -> None:
+    """A reading without a time may be a further meter's, as under merged cells."""
+    untimed = [place for place, row in sheet.untimed if any(split_reading(row[column]) for column in columns)]
+    if len(untimed) > 1:
+        raise InputError(f"{untimed[0]}: this line and {len(untimed) - 1:,} more have a reading but no time")
 
 
 def read_power_log(file: str | os.PathLike[str], form: LogFormat | None = None) -> PowerLog:
@@ -123,6 +150,7 @@ def read_power_log(file: str | os.PathLike[str], form: LogFormat | None = None) 
         raise InputError(f"the longest gap is {form.max_gap_s:g} s; it must be above 0")
     sheet = read_sheet(Path(file), form.encoding)
     columns = reading_columns(sheet, form.column)
+    _require_times(sheet, columns)
     groups = _rows_by_meter(sheet, meter_columns(sheet, columns, form.meter_column), form.meter)
     found = [
         (f"{owner} {sheet.headings[column]}" if len(columns) > 1 or not owner else owner, column, rows)
@@ -132,6 +160,14 @@ def read_power_log(file: str | os.PathLike[str], form: LogFormat | None = None) 
     series = [(name.strip(), list(_cells(sheet, own, rows, unit_in(form.unit)))) for name, own, rows in found]
     silent = [name for name, cells in series if not cells]
     series = [(name, cells) for name, cells in series if cells]
+    # A fan has numbers in another unit. A meter without any may have drawn power all the same.
+    for name, column, rows in found if series else ():
+        if not any(split_reading(sheet.rows[row][column]) for row in rows):
+            option = "meter" if len(rows) < len(sheet.rows) and len(columns) == 1 else "column"
+            problem = (
+                f"{sheet.file}: '{name.strip()}' has no reading, so the sum of the others may be too low"
+            )
+            raise AmbiguityError(problem, option, "those to add up without it")
     if not series:
         raise InputError(f"{sheet.file}: there are no readings of power or energy in {some(silent)}")
     numbers = ((cell.digits, sheet.places[cell.row]) for _, cells in series for cell in cells)
@@ -139,7 +175,7 @@ def read_power_log(file: str | os.PathLike[str], form: LogFormat | None = None) 
     heading = " ".join(sheet.headings[column] for column in sheet.time_columns)
     zone = zone_named(form.zone) if form.zone else zone_in_heading(heading)
     calendar = Calendar(list(zip(sheet.stamps, sheet.places, strict=True)), form.dates, zone)
-    meters = [_meter(name, sheet, cells, calendar, mark, form.max_gap_s) for name, cells in series]
+    meters = [_meter(name, sheet, cells, calendar, mark, form) for name, cells in series]
     notes = [f"The log adds up {plural(len(meters), 'meter')}: {some([own.name for own in meters], 8)}."]
     if silent:
         notes.append(f"Left out, with no reading of power or energy: {some(silent, 8)}.")

@@ -14,8 +14,11 @@ from .times import Stamp, has_clock, is_day, split_stamp
 
 # In order of preference: a file with decimal commas also splits at its commas.
 _SEPARATORS = ("\t", ";", "|", ",", " ")
-# A space, unless a time, its zone or a unit follows.
-_SPACE = re.compile(r"(?<=\S)\s+(?!\s|\d{1,2}:\d\d|[AP]M\b|UTC\b|[-+]\d\d:?\d\d\b|[\[(]|k?Wh?\b|Watts\b)")
+# A space, unless a time, its zone or a unit follows. So `Date Time` is one heading too.
+_SPACE = re.compile(
+    r"(?<=\S)(?!(?<=\d)\s+(?:k?Wh?|Watts)\b| (?:k?Wh?|Watts)\b|(?i:(?<=date)\s+time\b)|(?<=MMDD)\s+HH:)"
+    r"\s+(?!\s|\d{1,2}:\d\d|[AP]M\b|UTC\b|[-+]\d\d:?\d\d\b|[\[(])"
+)
 _TIME_WORDS = re.compile(r"time|date|datum|zeit|stamp|epoch|heure|fecha|hora|^ts?$", re.I)
 _SAMPLE_LINES, _HEADING_LINES = 300, 20
 
@@ -32,6 +35,7 @@ class Sheet:
     stamps: list[Stamp]
     rows: list[list[str]]
     notes: list[str]
+    untimed: list[tuple[str, list[str]]]  # the place and cells of each line between the rows that has no time
 
     def cells(self, column: int) -> list[str]:
         return [row[column] for row in self.rows]
@@ -125,9 +129,13 @@ def _sheet(file: Path, text: list[str], separator: str) -> Sheet | None:
     first, headings, columns = layout
     lines = [line for line in _lines(text, separator) if line[0] >= first]
     width = len(headings) or max(len(cells) for _, cells in lines[:_SAMPLE_LINES] if _time_columns(cells, []))
+    widest = max((len(cells) for _, cells in lines if cells != headings and cells[0][:1] != "#"), default=0)
+    if separator == " " and len(columns) + 1 < widest < width:
+        advice = "so it is not clear which is whose; part them with commas"
+        raise InputError(f"{file}:{first}: there are {widest} cells under {width} headings, {advice}")
     names = [(headings[at] if headings else "") or f"column {at + 1}" for at in range(width)]
-    sheet = Sheet(file, separator, names, columns, [], [], [], [])
-    skipped = []
+    sheet = Sheet(file, separator, names, columns, [], [], [], [], [])
+    skipped, untimed = [], []
     for number, cells in lines:
         row = cells + [""] * (width - len(cells))
         when = " ".join(row[column] for column in columns)
@@ -135,7 +143,12 @@ def _sheet(file: Path, text: list[str], separator: str) -> Sheet | None:
         if stamp is None:
             if when[:1].isdigit() and len(cells) > len(columns):
                 raise InputError(f"{file}:{number}: '{shortened(when, 40)}' is no date and time")
-            skipped += [number] if cells != headings and not cells[0].startswith("#") else []
+            if cells != headings and not cells[0].startswith("#"):
+                skipped.append(number)
+                # Between spaces, an empty cell is no cell.
+                untimed.append(
+                    (f"{file}:{number}", [""] * (width - len(cells)) + cells if separator == " " else row)
+                )
         elif len(cells) > width:
             advice = "if a number has a comma, put it in quotes or part the cells with semicolons"
             raise InputError(f"{file}:{number}: there are {len(cells)} cells for {width} columns; {advice}")
@@ -143,6 +156,8 @@ def _sheet(file: Path, text: list[str], separator: str) -> Sheet | None:
             sheet.places.append(f"{file}:{number}")
             sheet.stamps.append(stamp)
             sheet.rows.append(row)
+            sheet.untimed.extend(untimed)
+            untimed.clear()
     if skipped:
         sheet.notes.append(f"Skipped {plural(len(skipped), 'line')} without a time, from line {skipped[0]}.")
     return sheet if sheet.rows else None
