@@ -10,7 +10,6 @@
 source "$(dirname "$(realpath "$0")")/lib/program.sh"
 # shellcheck source=jobscripts/lib/example_servers.sh
 source "$home/jobscripts/lib/example_servers.sh"
-case ${1:-} in -h | --help) usage ;; esac
 
 read_arguments ibench.toml "$@"
 output=${output:-$deck_name-$(date -u +%Y%m%dT%H%M%SZ).h5}

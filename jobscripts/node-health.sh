@@ -5,7 +5,7 @@
 # --nodelist=HOSTS narrows it to those nodes. Nodes that are down or drained are left out, and named.
 # shellcheck source=jobscripts/lib/program.sh
 source "$(dirname "$(realpath "$0")")/lib/program.sh"
-case ${1:-} in -h | --help) usage ;; '' | -*) die "name a partition first; see --help" ;; esac
+case ${1:-} in '' | -*) die "name a partition first; see --help" ;; esac
 
 partition=$1 chosen=() for_sbatch=()
 shift

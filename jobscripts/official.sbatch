@@ -18,7 +18,9 @@
 #SBATCH --gres=gpu:1
 
 # sbatch runs a copy of this file, so Slurm is asked where the original lies.
-home=$(squeue --noheader --jobs="$SLURM_JOB_ID" --format=%o | sed -n '1s|\(.*\)/jobscripts/.*|\1|p')
+home=$(dirname "$0")/..
+[[ -z ${SLURM_JOB_ID:-} ]] ||
+  home=$(squeue --noheader --jobs="$SLURM_JOB_ID" --format=%o | sed -n '1s|\(.*\)/jobscripts/.*|\1|p')
 [[ -e $home/jobscripts/lib/slurm.sh ]] || home=${HPINFER_HOME:?set it to the folder that holds jobscripts/}
 # shellcheck source=jobscripts/lib/slurm.sh
 source "$home/jobscripts/lib/slurm.sh" || exit 2

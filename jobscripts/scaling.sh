@@ -13,7 +13,7 @@
 source "$(dirname "$(realpath "$0")")/lib/program.sh"
 # shellcheck source=jobscripts/lib/sweep.sh
 source "$home/jobscripts/lib/sweep.sh"
-case ${1:-} in -h | --help) usage ;; weak | strong) ;; *) die "say weak or strong first; see --help" ;; esac
+case ${1:-} in weak | strong) ;; *) die "say weak or strong first; see --help" ;; esac
 
 kind=$1 arguments=()
 shift

@@ -14,7 +14,7 @@ die() {
 
 # The comment that heads a script is its help.
 usage() {
-  sed -n '2,/^# shellcheck/{/^# shellcheck/!s/^# \{0,1\}//p}' "$0"
+  sed -En '2,${/^(# shellcheck|#+SBATCH)/q;s/^# ?//p}' "$0"
   exit 0
 }
 
@@ -80,4 +80,5 @@ supervise() {
   launcher_pid=''
 }
 
+if [[ ${1:-} == @(-h|--help) ]]; then usage; fi
 find_program

@@ -2,6 +2,7 @@
 # shellcheck shell=bash source=jobscripts/lib/program.sh
 source "$(dirname "${BASH_SOURCE[0]}")/program.sh"
 
+[[ -n ${SLURM_JOB_ID:-} ]] || die "this is a job script, and there is no Slurm job; submit it: sbatch $0"
 mapfile -t hosts < <(scontrol show hostnames "$SLURM_JOB_NODELIST")
 IFS=, read -ra visible <<<"${CUDA_VISIBLE_DEVICES:-}"
 gpus=${SLURM_GPUS_ON_NODE:-${#visible[@]}}
