@@ -56,6 +56,11 @@ def _job_facts(result: Result) -> dict[str, object]:
     return {"ruleset": result.ruleset, **sizes, **rank_facts(result), "CPU bindings": bindings}
 
 
+def _input_digests(result: Result) -> dict[str, str]:
+    rows = (result.stored / "input_digests").table().rows()
+    return {f"{row.text('kind')} {row.text('name')}": row.text("digest") for row in rows}
+
+
 def _test_facts(test: Test) -> dict[str, object]:
     run = test.runs[0]
     # A rate that hpinfer chose is a figure, not a setting.
@@ -88,8 +93,12 @@ def system_changes(before: Result, after: Result, pairs: Sequence[tuple[Test, Te
 
     rows = list(_differences("hardware", _job_facts(before), _job_facts(after)))
     rows += [*_members(before, after, "host", "hosts"), *_members(before, after, "device_uuid", "GPUs")]
+    if before.is_of_outside_servers and after.is_of_outside_servers:
+        rows = [row | {"part": "clients' hardware"} for row in rows]
     for group in ("libraries", "build", "environment", "system"):
         rows += listed(group)
+    if all(digests := [_input_digests(result) for result in (before, after)]):
+        rows += _differences("contents", *digests)
     for old, new in pairs:
         rows += _test_changes(old, new)
     plans = [row for row in listed("tuning") if row["before"] and row["after"]]

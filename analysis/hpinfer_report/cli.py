@@ -5,7 +5,7 @@ import os
 import sys
 from argparse import Namespace
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import fields
 from typing import TextIO
 
@@ -24,7 +24,7 @@ from .ranking import rank
 from .report import Report
 from .result import Result
 from .speedup import scaling
-from .text import plural, printable
+from .text import plural, printable, some
 from .tidy import stream
 from .tokenizing import load_tokenizer, read_samples, write_token_ids
 
@@ -33,9 +33,21 @@ _MOST_REMARKS = 20
 _MOST_CORES = 4  # it often runs on a login node
 
 
+def _silence(stream: TextIO) -> None:
+    """Python's last flush must not fail again."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
+def _remark(line: str) -> None:
+    try:
+        print(line, file=sys.stderr, flush=True)
+    except OSError:  # a full disk under the log is no reason to give up the output
+        _silence(sys.stderr)
+
+
 def _say(lines: Iterable[object]) -> None:
     for line in lines:
-        print(f"hpinfer-report: {printable(str(line))}", file=sys.stderr)
+        _remark(f"hpinfer-report: {printable(str(line))}")
 
 
 def _power_log(options: Namespace) -> PowerLog | None:
@@ -129,10 +141,10 @@ def _html(options: Namespace) -> bool:
     page = html([*sources, *_published_peers(sources)] if options.published else sources, options.test)
     _say(page.refused)
     page.save(options.output)
-    print(f"Report in {printable(str(options.output))}", file=sys.stderr)
+    _remark(f"Report in {printable(str(options.output))}")
     if options.plots:
         files = page.save_plots(options.plots, [options.plot_format] if options.plot_format else PLOT_FORMATS)
-        print(f"{plural(len(files), 'picture')} in {printable(str(options.plots))}", file=sys.stderr)
+        _remark(f"{plural(len(files), 'picture')} in {printable(str(options.plots))}")
     return bool(page.refused) or lost
 
 
@@ -155,7 +167,7 @@ def _export(options: Namespace) -> bool:
 
 def _publish(options: Namespace) -> bool:
     publish(options.files[0], options.output)
-    print(f"Copy in {printable(str(options.output))}", file=sys.stderr)
+    _remark(f"Copy in {printable(str(options.output))}")
     return False
 
 
@@ -165,6 +177,8 @@ def _tokenize(options: Namespace) -> bool:
     with _destination(options) as out:
         tally = write_token_ids(out, samples, tokenizer, options.special_tokens)
     _say([tally])
+    if dropped := sorted({key for sample in samples for key in sample.dropped}):
+        _say([f"warning: these keys are not carried over, whatever they would change: {some(dropped, 20)}"])
     return False
 
 
@@ -204,11 +218,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
         _say(error.lines())
         return 2
     except BrokenPipeError:
-        # The reader has seen enough, and Python's last flush must not fail again.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        _silence(sys.stdout)  # the reader has seen enough
         return 141
     except OSError as error:
         _say([error])
+        with suppress(OSError):
+            _silence(sys.stdout)
         return 2
     except KeyboardInterrupt:
         return 130

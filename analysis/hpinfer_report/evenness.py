@@ -69,7 +69,11 @@ def _speed(result: Result, test: Test) -> tuple[str, str, Array]:
         ranks, work, busy_s = (np.concatenate([own[name] for own in tables]) for name in names)
         work, unit = (work / 1e12, "TFLOP/s") if flops else (work, "requests/s")
     rates = np.divide(work, busy_s, out=np.full(work.shape, np.nan), where=(busy_s > 0) & (work > 0))
-    return shortened(test.title, 44), unit, by_rank(result, ranks, rates)
+    return (
+        shortened(test.name, 44) + (f", {test.sweep}" if test.swept else ""),
+        unit,
+        by_rank(result, ranks, rates),
+    )
 
 
 def rank_speeds(result: Result, tests: Sequence[Test]) -> list[RankFigure]:

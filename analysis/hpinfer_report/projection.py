@@ -8,6 +8,9 @@ import numpy as np
 from . import figures
 from .sweeps import STEP_PARTS, Point, Sweep
 
+_LEVEL_EXPONENT = 0.25  # growth below this power of the ranks claims next to nothing
+_LEAST_GAIN = 0.6  # the share of the model's gain that the last measured step must have had
+
 
 @dataclass(frozen=True)
 class Projected:
@@ -98,12 +101,8 @@ def _of_steps(sweep: Sweep, sizes: list[int]) -> Projection:
     return Projection(points, basis + _caveat(last))
 
 
-def project(sweep: Sweep, sizes: list[int] | None) -> Projection:
+def _by_model(sweep: Sweep, larger: list[int]) -> Projection:
     last = sweep.points[-1]
-    wanted = [2 * last.ranks, 4 * last.ranks] if sizes is None else sizes
-    larger = sorted({size for size in wanted if size > last.ranks})
-    if not larger:
-        return Projection([], f"There is no projection: no size asked for lies beyond {last.ranks:,} ranks.")
     if sweep.strong:
         return _of_steps(sweep, larger)
     if sweep.placement == "spread":
@@ -113,3 +112,29 @@ def project(sweep: Sweep, sizes: list[int] | None) -> Projection:
     limit = last.test.runs[-1].facts.text("limited_by")
     basis = "The projection is no measurement. No request travels, so a rank keeps its last measured rate."
     return Projection([Projected(size, last.rate.value * size / last.ranks, limit) for size in larger], basis)
+
+
+def _outruns_the_measurements(sweep: Sweep, projected: Projected) -> bool:
+    """Whether growth at the projected pace is far more than the last measured step brought."""
+    before, last = sweep.points[-2:]
+    exponent = math.log(projected.samples_per_s / last.rate.value, projected.ranks / last.ranks)
+    expected_gain = math.pow(last.ranks / before.ranks, exponent) - 1
+    return (
+        exponent > _LEVEL_EXPONENT and last.rate.value / before.rate.value - 1 < _LEAST_GAIN * expected_gain
+    )
+
+
+def project(sweep: Sweep, sizes: list[int] | None) -> Projection:
+    before, last = sweep.points[-2:]
+    wanted = [2 * last.ranks, 4 * last.ranks] if sizes is None else sizes
+    larger = sorted({size for size in wanted if size > last.ranks})
+    if not larger:
+        return Projection([], f"There is no projection: no size asked for lies beyond {last.ranks:,} ranks.")
+    projection = _by_model(sweep, larger)
+    if not any(_outruns_the_measurements(sweep, point) for point in projection.points):
+        return projection
+    return Projection(
+        [],
+        f"There is no projection: from {before.ranks:,} to {last.ranks:,} ranks, throughput changed by "
+        f"{last.rate.value / before.rate.value - 1:+.0%}, which is far less than the model would go on with.",
+    )

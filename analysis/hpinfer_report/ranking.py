@@ -41,8 +41,12 @@ class _Entry:
     energy: dict[str, Row]  # the columns that depend on the scope
 
 
+def _outside_system(test: Test) -> Row:
+    return {**dict.fromkeys(("nodes", "ranks", "gpus", "interconnect")), "device": test.servers}
+
+
 def describe_system(result: Result) -> Row:
-    return {
+    row: Row = {
         "system": result.name,
         "site": result.label("site") or None,
         "nodes": result.nodes,
@@ -57,6 +61,7 @@ def describe_system(result: Result) -> Row:
         "simulation": result.simulation or None,
         "file": str(result.file),
     }
+    return row | _outside_system(result.tests[0]) if result.is_of_outside_servers else row
 
 
 def _remark(*parts: str) -> str | None:
@@ -97,7 +102,7 @@ def _table(title: str, columns: list[Column], entries: list[_Entry], scope: str,
         others = [own for own in scopes if own != scope]
         rest = f" --scope shows {some(others)} instead." if others and by != "energy" else ""
         table.notes.append(f"Energy is that of the scope {scope}.{rest}")
-    if any(not entry.result.gpus for entry in entries):
+    if any(not entry.result.gpus and entry.row["nodes"] for entry in entries):
         table.notes.append("Without GPUs, a figure per GPU is per rank.")
     if len(rows) > 1 and any(row.get("place") and row["spread_percent"] is None for row in rows):
         table.notes.append("Where no spread was measured, a small lead may be noise: run with --repeat.")
@@ -202,6 +207,9 @@ def _test_entries(result: Result, test: Test, by: str) -> Iterator[tuple[str, _E
         "precision": test.settings.text("precision") if test.workload.precision_bits else None,
         "precision_bits": test.workload.precision_bits or None,
         "batch": test.settings.integer("batch"),
+        "tensor_parallel": test.settings.integer("tensor_parallel"),
+        "concurrency": test.settings.integer("concurrency"),
+        "sweep": test.sweep or None,
         "samples_per_s": rate.value,
         "samples_per_s_per_gpu": rate.value * share,
         "tokens_per_s": sum(tokens) / len(test.runs) or None,
@@ -209,12 +217,15 @@ def _test_entries(result: Result, test: Test, by: str) -> Iterator[tuple[str, _E
         "p99_ms": value_of(tail),
         "remark": _remark("its rate was set, not searched for" if given else "", result.shortfall),
     }
+    if test.is_of_outside_servers:
+        row |= _outside_system(test) | {"samples_per_s_per_gpu": None}
     per_joule = {scope: figures.samples_per_j(test, scope) for scope in test.scopes}
     energy: dict[str, Row] = {
         scope: {"samples_per_j": value_of(figure), "mean_w": figures.mean_w(test, scope)}
         for scope, figure in per_joule.items()
     }
-    orders = {"performance": rate, "per-gpu": rate.times(share), "latency": tail}
+    per_gpu = None if test.is_of_outside_servers else rate.times(share)
+    orders = {"performance": rate, "per-gpu": per_gpu, "latency": tail}
     for scope, figure in (per_joule if by == "energy" else {"": orders[by]}).items():
         if figure:
             yield scope, _Entry(result, figure, row, energy)
@@ -231,7 +242,8 @@ def _test_columns(by: str) -> list[Column]:
         Column("mean_w", "Power", "W"),
     ]
     columns.insert({"performance": 1, "per-gpu": 2, "latency": 5, "energy": 6}[by], _SPREAD)
-    how = [Column("precision", "Prec."), Column("batch", "Batch"), *map(Column, ("test", "runs", "backend"))]
+    how = [Column("precision", "Prec."), Column("batch", "Batch"), Column("sweep", "Best of sweep")]
+    how += map(Column, ("test", "runs", "backend", "tensor_parallel", "concurrency"))
     return [*how, *columns]
 
 
@@ -253,6 +265,8 @@ def _why_not_listed(result: Result, selector: str, by: str, scope: str) -> str:
     tests = [test for test in result.tests if selects(selector, test.settings)]
     if not tests:
         return "it has no such test"
+    if by == "per-gpu" and all(test.is_of_outside_servers for test in tests):
+        return "the GPUs of outside servers are not known"
     if any(test.valid for test in tests):
         return _no_energy(scope) if by == "energy" else "Offline has no latency to rank by"
     run = next(run for run in tests[0].runs if not run.valid)

@@ -10,9 +10,10 @@ import numpy as np
 
 from .errors import ResultError
 from .hdf5 import Group, Stored, opened
+from .keys import Key
 from .records import Columns, Record
-from .text import plural, some
-from .workload import Workload, workload_of
+from .text import plural, shortened, some
+from .workload import Workload, placement_of, scenario_of, swept_keys, workload_of
 
 NEWEST_FORMAT = 1
 GPU_BACKENDS = ("cuda",)
@@ -63,6 +64,7 @@ class Run:
     served_flops: float
     energy_j: dict[str, float]  # by scope, the headline first
     searched: bool
+    batch_tuned: bool
     search_gap: float  # how far above its rate the nearest one that failed lies, as a share
     metering: Metering | None = None
 
@@ -90,6 +92,9 @@ class Test:
     """The runs of one test of the plan."""
 
     runs: tuple[Run, ...]
+    swept: tuple[
+        Key, ...
+    ] = ()  # what tells it from the job's other tests of its model, scenario and placement
 
     @property
     def index(self) -> int:
@@ -107,12 +112,29 @@ class Test:
     def is_of_outside_servers(self) -> bool:
         return bool(self.settings.text("protocol"))
 
+    @property
+    def servers(self) -> str:
+        """All that is known of outside servers. The job's own hardware is only their clients'."""
+        software = self.runs[0].facts.text("endpoint_software").strip()
+        return f"outside servers ({shortened(software, 30)})" if software else "outside servers"
+
     @cached_property
     def workload(self) -> Workload:
         return workload_of(self.settings)
 
     @property
+    def sweep(self) -> str:
+        """As in `concurrency=8`; empty where the name is enough."""
+        return " ".join(
+            f"{key.name}={shortened(key.value(self.settings) or 'auto', 24)}" for key in self.swept
+        )
+
+    @property
     def title(self) -> str:
+        return f"{self.name}, {self.sweep}" if self.swept else self.name
+
+    @property
+    def name(self) -> str:
         work = self.workload
         return (
             f"{self.index + 1} {work.model.rstrip('/').rpartition('/')[2]} {work.scenario} {work.placement}"
@@ -207,8 +229,12 @@ class Result:
         done = len(self.runs) + len(self.probes)
         return f"partial result: {done} of {plural(self.job.integer('runs_planned') or 0, 'planned run')}"
 
+    @property
+    def is_of_outside_servers(self) -> bool:
+        return bool(self.tests) and not self.probes and all(test.is_of_outside_servers for test in self.tests)
+
     def devices(self, test: Test | None = None) -> int:
-        """What per-GPU figures are divided by. On the CPU, a rank stands for a GPU."""
+        """What the job's own per-GPU figures are divided by. On the CPU, a rank stands for a GPU."""
         on_gpus = test is None or test.settings.text("backend") in GPU_BACKENDS
         return self.gpus if self.gpus and on_gpus else self.ranks
 
@@ -217,7 +243,14 @@ class Result:
         runs = defaultdict(list)
         for run in self.runs:
             runs[run.test_index].append(run)
-        return tuple(Test(tuple(runs[index])) for index in sorted(runs))
+        alike = defaultdict(list)
+        for first, *_ in runs.values():
+            # A batch that was tuned may differ between two tests by chance.
+            alike[_heading(first)].append(
+                Record(first.settings, **({"batch": None} if first.batch_tuned else {}))
+            )
+        swept = {heading: tuple(swept_keys(settings)) for heading, settings in alike.items()}
+        return tuple(Test(tuple(own), swept[_heading(own[0])]) for _, own in sorted(runs.items()))
 
     @cached_property
     def rank_info(self) -> Columns:
@@ -226,6 +259,11 @@ class Result:
     @cached_property
     def acceptance(self) -> str:
         return (self.stored / "acceptance").record("verdict").text("verdict")
+
+
+def _heading(run: Run) -> tuple[str, str, str]:
+    model = run.settings.text("model").rstrip("/").rpartition("/")[2]
+    return model, scenario_of(run.settings), placement_of(run.settings)
 
 
 def _search_gap(search: Columns, bracket: Record) -> float:
@@ -238,7 +276,7 @@ def _search_gap(search: Columns, bracket: Record) -> float:
 
 def _read_run(stored: Stored, group: Group) -> Run:
     counts = ("test_index", "repeat_index", "samples", "duration_s", "samples_per_s", "tflop_per_s")
-    values = group.record("valid", "weights", *counts)
+    values = group.record("valid", "weights", "batch_tuned", *counts)
     settings = (group / "settings").record()
     ranks = (group / "ranks" or group / "pooled_ranks").table("served", "served_flops")
     energy = (group / "energy").table("scope", "energy_j")
@@ -259,6 +297,7 @@ def _read_run(stored: Stored, group: Group) -> Run:
         served=int(ranks["served"].sum()),
         served_flops=float(ranks["served_flops"].sum()),
         energy_j=dict(zip(energy.texts("scope"), map(float, energy["energy_j"]), strict=True)),
+        batch_tuned=bool(values.get("batch_tuned")),
         searched=len(search) > 0,
         search_gap=_search_gap(search, (group / "bracket").record()) if len(search) else 0.0,
     )

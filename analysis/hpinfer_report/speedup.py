@@ -16,6 +16,7 @@ _COLUMNS = (
     Column("ranks", "Ranks"),
     Column("nodes", "Nodes"),
     Column("batch", "Batch"),
+    Column("sweep", "Best of sweep"),
     Column("samples_per_s", "Throughput", "samples/s"),
     Column("spread_percent", "Spread", "±%"),
     Column("samples_per_s_per_rank", "Per rank", "samples/s"),
@@ -63,7 +64,7 @@ def _against_baseline(
         "ranks": ranks,
         "placement": sweep.placement,
         "samples_per_s": rate,
-        "samples_per_s_per_rank": rate / ranks,
+        "samples_per_s_per_rank": None if sweep.baseline.test.is_of_outside_servers else rate / ranks,
         "speed_up": speed_up,
         "efficiency_percent": 100 * speed_up * sweep.baseline.ranks / ranks,
         "link_latency_us": None if latency_ms is None else 1e3 * latency_ms,
@@ -80,6 +81,7 @@ def _measured(sweep: Sweep, point: Point) -> Row:
         "kind": "baseline" if point is sweep.baseline else "measured",
         "nodes": point.result.nodes,
         "batch": point.test.settings.integer("batch"),
+        "sweep": point.test.sweep or None,
         "spread_percent": point.rate.spread_percent,
         "limited_by": point.test.runs[-1].facts.text("limited_by"),
         "file": str(point.result.file),
@@ -89,6 +91,8 @@ def _measured(sweep: Sweep, point: Point) -> Row:
 def _baseline_note(sweep: Sweep) -> str:
     base = sweep.baseline.result
     note = f"The baseline is {plural(base.ranks, 'rank')} on {plural(base.nodes, 'node')}"
+    if sweep.baseline.test.is_of_outside_servers:
+        return note + ". Ranks and nodes are the clients', and say nothing of the servers' size."
     if sweep.strong or sweep.placement == "local":
         return note + "."
     if base.nodes == 1:

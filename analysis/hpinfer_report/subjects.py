@@ -7,8 +7,6 @@ from dataclasses import dataclass
 from .result import Result, Test
 from .text import shortened
 
-_SWEPT = {"batch": "batch {}", "tensor_parallel": "split {}", "precision": "{}", "rate_per_s": "{:.3g}/s"}
-
 
 @dataclass(frozen=True)
 class Subject:
@@ -40,15 +38,10 @@ class Subject:
 
     def detail(self, test: Test) -> str:
         """What tells a test from the others of a sweep, and its verdict if that is bad."""
-        alike = [own.settings for own in self.tests if own.workload == test.workload]
-        swept = [
-            name for name in _SWEPT if len({own.get(name) for own in alike}) > 1 and name in test.settings
-        ]
-        words = [_SWEPT[name].format(test.settings[name]) for name in swept[:1]]
-        return "".join(f", {word}" for word in words) + ("" if test.valid else " INVALID")
+        return (f", {test.sweep}" if test.swept else "") + ("" if test.valid else " INVALID")
 
     def title_of(self, test: Test) -> str:
-        return self.mark(shortened(test.title, 44)) + self.detail(test)
+        return self.mark(shortened(test.name, 44)) + self.detail(test)
 
 
 Drawn = tuple[Subject, Test]

@@ -73,7 +73,8 @@ def find_sweeps(results: Sequence[Result]) -> tuple[list[Sweep], list[str]]:
                 continue
             load = f", load {share:g}" if (share := test.settings.number("load")) else ""
             for strong, split in _kinds(result, test):
-                title = f"{test.workload}{load}{split}, on {result.device}, ruleset {result.ruleset}"
+                device = test.servers if test.is_of_outside_servers else result.device
+                title = f"{test.workload}{load}{split}, on {device}, ruleset {result.ruleset}"
                 best = curves[title, strong].get(result.ranks)
                 if best is None or rate.value > best.rate.value:
                     curves[title, strong][result.ranks] = Point(result, test, rate)

@@ -1,22 +1,26 @@
 """A result's tables in tidy form: one observation in each row, under the file's own names."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from .errors import InputError
 from .files import Sources, read_all, require_any
 from .hdf5 import Stored
+from .keys import KEYS, Key
 from .result import SITE_SCOPE, Result, Run
 from .tables import Column, Row, Table
-from .workload import placement_of
+from .workload import placement_of, swept_keys
 
 _OF_A_RUN = (
     *("ranks", "series", "traces", "histogram", "rank_histograms", "ttft_histogram", "tpot_histogram"),
-    *("search", "route_trials", "energy", "meters", "traffic", "servers", "errors", "predictions"),
+    *("search", "route_trials", "energy", "meters", "traffic", "servers", "errors", "doubts", "predictions"),
 )
-_WITHIN = {"servers": "endpoint/", "errors": "endpoint/", "predictions": "accuracy/"}
+_WITHIN = {"servers": "endpoint/", "errors": "endpoint/", "doubts": "endpoint/", "predictions": "accuracy/"}
 _OF_THE_JOB = {
     "rank_info": "ranks",
     "repeats": "repeats",
+    "input_digests": "input_digests",
+    "accept_terms": "accept_terms",
     "score": "score/parts",
     "suspects": "acceptance/suspects",
     "warnings": "acceptance/warnings",
@@ -30,6 +34,16 @@ _LEADING = ("rank", "name", "time_s", "figure", "scope", "lower_ms", "upper_ms")
 
 def _job_keys(result: Result) -> Row:
     return {"file": str(result.file), "system": result.name}
+
+
+def _swept_keys(results: Sequence[Result]) -> list[Key]:
+    """Within a file or between files."""
+    within = {key for result in results for test in result.tests for key in test.swept}
+    alike = defaultdict(list)
+    for test in (test for result in results for test in result.tests):
+        alike[test.name.partition(" ")[2]].append(test.settings)
+    between = {key for settings in alike.values() for key in swept_keys(settings)}
+    return [key for key in KEYS if key in within | between and key.name not in ("model", "precision")]
 
 
 def _run_keys(result: Result, run: Run) -> Row:
@@ -49,7 +63,7 @@ def _run_row(result: Result, run: Run) -> Row:
     row |= {
         "ranks": result.ranks,
         "nodes": result.nodes,
-        "gpus": result.gpus,
+        "gpus": None if run.settings.text("protocol") else result.gpus,
         "complete": not result.shortfall,
     }
     row |= {"samples_per_s": run.samples_per_s, "tflop_per_s": run.tflop_per_s}
@@ -66,7 +80,7 @@ def _site_energy(run: Run) -> Iterator[Row]:
         yield {"scope": SITE_SCOPE, "energy_j": joules, "mean_w": watts, "per_sample_j": per_sample}
 
 
-def _parts(result: Result, name: str) -> Iterator[tuple[Row, Stored, list[Row]]]:
+def _parts(result: Result, name: str, swept: list[Key]) -> Iterator[tuple[Row, Stored, list[Row]]]:
     """The keys that lead each row, where the rows are, and those that the file does not hold."""
     if name in _OF_THE_JOB:
         yield _job_keys(result), result.stored / _OF_THE_JOB[name], []
@@ -77,7 +91,8 @@ def _parts(result: Result, name: str) -> Iterator[tuple[Row, Stored, list[Row]]]
     else:
         for run in result.runs:
             yield (
-                _run_keys(result, run),
+                _run_keys(result, run)
+                | {f"settings_{key.stored_as}": run.settings.get(key.stored_as) for key in swept},
                 run.stored / (_WITHIN.get(name, "") + name),
                 list(_site_energy(run)) if name == "energy" else [],
             )
@@ -91,7 +106,8 @@ def stream(results: Sequence[Result], name: str) -> tuple[list[str], Iterator[Ro
         rows = [_run_row(result, run) for result in results for run in result.runs]
         keys = dict.fromkeys(["file", "system", *(key for row in rows for key in row)])
         return list(keys), iter(rows)
-    parts = [part for result in results for part in _parts(result, name)]
+    swept = _swept_keys(results)
+    parts = [part for result in results for part in _parts(result, name, swept)]
     keys = dict.fromkeys(["file", "system"])
     for leading, stored, _ in parts:
         names = sorted(stored.column_names(), key=lambda own: (*_LEADING, own).index(own))

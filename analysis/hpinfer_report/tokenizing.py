@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,8 +21,14 @@ _MOST_SAMPLES = 2_000_000
 
 _JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
 _TABLE_SUFFIXES = (".csv", ".tsv", ".parquet", ".xlsx")
-_KEPT_KEYS = ("label", "output_tokens", "max_tokens")
+_TEXT_KEYS = ("text", "prompt")
+_KEPT_KEYS = (
+    *("label", "output_tokens", "max_tokens", "output_length", "output_len"),
+    *("max_new_tokens", "max_completion_tokens"),
+)
+_NAMES_OF_A_SAMPLE = ("id", "idx", "index")
 _SAMPLES_AT_ONCE = 256
+_FORM = 'each line is one sample, such as {"text": "Hello"}'
 
 
 @dataclass(slots=True)
@@ -29,6 +36,7 @@ class Sample:
     place: str
     text: str
     kept: dict[str, object]
+    dropped: tuple[str, ...]  # its other keys
 
 
 @dataclass
@@ -66,28 +74,42 @@ def _lines(file: Path) -> Iterator[tuple[str, str]]:
         raise InputError(f"{file}: cannot read it: {error.strerror}") from None
 
 
-def _from_json(place: str, line: str, field: str | None) -> Sample:
-    form = 'each line is one sample, such as {"text": "Hello"}'
-    try:
-        value = json.loads(line)
-    except (ValueError, RecursionError):
-        raise InputError(f"{place}: not valid JSON; {form}") from None
+def _json_values(file: Path) -> Iterator[tuple[str, object]]:
+    """A value from each line, or the items of a file that is one list."""
+    lines = _lines(file)
+    for count, (place, line) in enumerate(lines):
+        is_list = count == 0 and line.startswith("[")
+        try:
+            value = json.loads("".join([line, *(rest for _, rest in lines)]) if is_list else line)
+        except (ValueError, RecursionError):
+            raise InputError(f"{place}: not valid JSON; {_FORM}") from None
+        if is_list:
+            yield from ((f"{file}: item {number}", item) for number, item in enumerate(value, 1))
+        else:
+            yield place, value
+
+
+def _from_json(place: str, value: object, field: str | None) -> Sample:
     kept = {}
+    dropped: tuple[str, ...] = ()
     if isinstance(value, dict):
-        keys = [key for key in ([field] if field else ["text", "prompt"]) if value.get(key) is not None]
+        keys = [key for key in ([field] if field else _TEXT_KEYS) if value.get(key) is not None]
+        if not keys and value.keys() & {"conversations", "messages"}:
+            raise InputError(f"{place}: this is a chat, as in ShareGPT's list, and no single text; {_FORM}")
         if len(keys) != 1:
             raise InputError(
                 f"{place}: give --field with the key of the text, one of: {', '.join(value):.200}"
             )
         kept = {key: value[key] for key in _KEPT_KEYS if key in value}
+        dropped = tuple(value.keys() - {*keys, *kept, *_NAMES_OF_A_SAMPLE})
         value = value[keys[0]]
     if not isinstance(value, str) or not value:
-        raise InputError(f"{place}: this sample has no text; {form}")
+        raise InputError(f"{place}: this sample has no text; {_FORM}")
     try:
         value.encode()
     except UnicodeEncodeError:
         raise InputError(f"{place}: its text has half of a surrogate pair, which is no character") from None
-    return Sample(place, value, kept)
+    return Sample(place, value, kept, dropped)
 
 
 def read_samples(file: Path, field: str | None) -> list[Sample]:
@@ -96,12 +118,12 @@ def read_samples(file: Path, field: str | None) -> list[Sample]:
         raise InputError(f"{file}: this is a table; save its column of text as plain text or JSON Lines")
     is_json = field is not None or suffix in _JSON_SUFFIXES
     samples: list[Sample] = []
-    for place, line in _lines(file):
+    for place, value in _json_values(file) if is_json else _lines(file):
         if len(samples) == _MOST_SAMPLES:
             raise InputError(f"{place}: a file may hold {_MOST_SAMPLES:,} samples at most")
-        if not samples and not is_json and line.startswith('{"') and line.endswith("}"):
+        if not samples and not is_json and re.fullmatch(r'{".*}', str(value)):
             raise InputError(f"{place}: this looks like JSON Lines; name the file .jsonl, or give --field")
-        samples.append(_from_json(place, line, field) if is_json else Sample(place, line, {}))
+        samples.append(_from_json(place, value, field))
     if not samples:
         raise InputError(f"{file}: it holds no samples")
     return samples

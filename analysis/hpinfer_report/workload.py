@@ -1,5 +1,6 @@
 """What makes two tests the same work, whatever system and tuning they ran with."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from .keys import KEYS, Key
@@ -78,3 +79,16 @@ def selects(selector: str, settings: Record) -> bool:
         option = name.removesuffix("_ms").removesuffix("_per_s").removesuffix("_s").removesuffix("_bytes")
         words |= {_spelling(f"{key}={plain(value)}") for key in (name, option)}
     return all(_spelling(word) in words for word in selector.split(","))
+
+
+def swept_keys(tests: Sequence[Record]) -> list[Key]:
+    """As few keys as tell these settings apart. `min_requests` is last: hpinfer may have set it."""
+    chosen: list[Key] = []
+
+    def kinds(keys: list[Key]) -> int:
+        return len({tuple(key.value(settings) for key in keys) for settings in tests})
+
+    for key in sorted(KEYS, key=lambda key: key.name == "min_requests") if len(tests) > 1 else ():
+        if kinds([*chosen, key]) > kinds(chosen):
+            chosen.append(key)
+    return chosen

@@ -69,3 +69,14 @@ def test_a_split_model_is_projected_as_a_ring(measure, seed, edited, shown):
 def test_one_size_is_no_curve(seed):
     with pytest.raises(InputError, match="two job sizes or more; these files have 2 ranks"):
         scaling(seed)
+
+
+@pytest.mark.parametrize("placement", ["local", "spread"])
+def test_a_flat_sweep_is_not_projected_to_grow(made_up, placement):
+    files = [
+        made_up(nodes=nodes, cases=(Case("resnet50", placement=placement, speed=2 / nodes),))
+        for nodes in (2, 4)
+    ]
+    (table,) = scaling(files).tables
+    assert table.column("kind") == ["baseline", "measured"]
+    assert "There is no projection" in table.notes[-1] and "0%" in table.notes[-1]

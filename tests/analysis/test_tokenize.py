@@ -51,6 +51,15 @@ def test_json_lines_keep_labels_and_lengths(tokenize):
     assert ids_of(tokenize('{"text": "sat", "article": "cat"}', "--field", "article").out) == [[2, 5, 3]]
 
 
+def test_a_json_list_is_read_and_a_key_is_kept_or_named(tokenize):
+    samples = [{"text": "the cats sat", "output_len": 9, "timestamp": 4}, "café dog"]
+    answer = tokenize(json.dumps(samples, indent=2), name="in.json")
+    assert (ids_of(answer.out), json.loads(answer.out.splitlines()[0])["output_len"]) == (IDS, 9)
+    assert answer.messages[-1].endswith("timestamp")
+    chats = json.dumps([{"conversations": []}], indent=2)
+    assert "item 1: this is a chat" in tokenize(chats, name="in.json").messages[0]
+
+
 def test_cutting_keeps_the_special_tokens_and_is_reported(tokenize):
     answer = tokenize(TEXT, "--max-tokens", 4)
     assert ids_of(answer.out) == [[2, 4, 5, 3], IDS[1]]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from .. import figures
 from ..records import Record
-from ..result import Result, Run
+from ..result import Result, Run, Test
 from ..subjects import Subject
 from ..tables import Column, Row, Table
 from ..text import number, plural, shortened, some
@@ -136,7 +136,7 @@ def _score_parts(result: Result) -> Table:
     )
 
 
-def _run_row(run: Run, scope: str) -> Row:
+def _run_row(test: Test, run: Run, scope: str) -> Row:
     facts, settings, joules = run.facts, run.settings, run.energy_j.get(scope)
     server = settings.text("scenario") == "server"
     tails = [
@@ -161,6 +161,7 @@ def _run_row(run: Run, scope: str) -> Row:
         "placement": placement_of(settings),
         "precision": settings.text("precision") if has_precision else None,
         "batch": settings.integer("batch"),
+        "sweep": test.sweep or None,
         "samples_per_s": run.samples_per_s or None,
         "tflop_per_s": run.tflop_per_s,
         "p99_ms": facts.number("latency_p99_ms"),
@@ -177,6 +178,7 @@ def _runs(result: Result) -> Table:
         *(Column(key, key.capitalize()) for key in ("test", "model", "scenario", "placement")),
         Column("precision", "Prec."),
         Column("batch", "Batch"),
+        Column("sweep", "Sweep"),
         Column("samples_per_s", "Throughput", "samples/s"),
         Column("tflop_per_s", "Rate", "TFLOP/s"),
         Column("p99_ms", "p99", "ms"),
@@ -186,7 +188,9 @@ def _runs(result: Result) -> Table:
         _REMARK,
     ]
     notes = [f"Energy is that of the scope {scope}."] if scope else []
-    table = Table("Tests", columns, [_run_row(run, scope) for run in result.runs], notes)
+    table = Table(
+        "Tests", columns, [_run_row(test, run, scope) for test in result.tests for run in test.runs], notes
+    )
     return table.first(_MOST_RUNS, "export has all")
 
 
@@ -204,6 +208,8 @@ def _wrong_probes(result: Result) -> Table:
 def verdict_of(subject: Subject) -> Verdict:
     result = subject.result
     facts = [result.label("site"), result.size, result.device, result.label("interconnect", "network")]
+    if result.is_of_outside_servers:
+        facts = [result.label("site"), result.tests[0].servers, f"clients: {result.size}"]
     started = result.job.text("start_utc")[:16].replace("T", " ")
     findings = [_parts(result, "suspects"), _parts(result, "warnings"), _wrong_probes(result)]
     return Verdict(

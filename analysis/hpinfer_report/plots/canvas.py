@@ -159,6 +159,8 @@ def bar_rows(axes: Axes, labels: Sequence[str]) -> None:
     axes.set_yticks(range(len(labels)), labels)
     axes.set_ylim(len(labels) - 0.4, -0.6)
     axes.tick_params(axis="y", length=0)
+    if max(map(len, labels), default=0) > 44:
+        axes.tick_params(axis="y", labelsize=7.5)
     axes.grid(axis="x")
 
 

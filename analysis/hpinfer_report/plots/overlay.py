@@ -20,8 +20,8 @@ _MOST_GROUPS = 12
 @dataclass(frozen=True)
 class Bar:
     subject: Subject
-    per_gpu: Estimate
-    per_node: Estimate
+    per_gpu: Estimate  # of outside servers, whose GPUs and nodes are not known, the whole rate
+    per_node: Estimate | None
     per_joule: dict[str, Estimate | None]  # by scope
     remark: str = ""
 
@@ -56,7 +56,10 @@ def groups(subjects: Sequence[Subject]) -> list[Group]:
         for rate, subject, test in sorted(rated, key=lambda own: own[0].value):
             per_joule = {scope: figures.samples_per_j(test, scope) for scope in test.scopes}
             remark = "set rate" if test.workload.scenario == "server" and not test.runs[0].searched else ""
+            remark = ", ".join(filter(None, (test.sweep, remark)))
             bar = _bar(subject, rate, subject.result.devices(test), per_joule, remark)
+            if test.is_of_outside_servers:
+                bar = Bar(subject, rate, None, per_joule, remark)
             bars[f"{workload}, ruleset {subject.result.ruleset}", "samples/s", "samples/J"][subject.index] = (
                 bar
             )
@@ -71,7 +74,9 @@ def _draw_bars(axes: Axes, bars: Sequence[Bar], values: Sequence[Estimate | None
     )
     for row, (own, length, spread) in enumerate(zip(values, lengths, spreads, strict=True)):
         if spread:
-            axes.plot([length - spread, length + spread], [row, row], "|-", color="#333333", linewidth=1)
+            axes.plot(
+                [max(length - spread, 0), length + spread], [row, row], "|-", color="#333333", linewidth=1
+            )
         axes.text(length + spread, row, f" {number(length) if own else 'not measured'}", va="center", size=8)
     reach = max(length + spread for length, spread in zip(lengths, spreads, strict=True))
     axes.set(xlim=(0, 1.3 * reach or 1), xlabel=label)
@@ -92,7 +97,8 @@ def overlay(subjects: Sequence[Subject]) -> Iterator[Plot]:
         scopes = Counter(scope for bar in bars for scope in bar.per_joule)
         scope = next((own for own, _ in scopes.most_common(1)), "")
         device = "GPU" if any(bar.subject.result.gpus for bar in bars) else "rank"
-        _draw_bars(panels[0], bars, [bar.per_gpu for bar in bars], f"Per {device} ({group.rate_unit})")
+        share = f"Per {device}" if bars[0].per_node else "All servers"
+        _draw_bars(panels[0], bars, [bar.per_gpu for bar in bars], f"{share} ({group.rate_unit})")
         _draw_bars(panels[1], bars, [bar.per_node for bar in bars], f"Per node ({group.rate_unit})")
         energy = f"{shortened(scope, 14) or 'Per joule'} ({group.energy_unit})"
         _draw_bars(panels[2], bars, [bar.per_joule.get(scope) for bar in bars], energy)

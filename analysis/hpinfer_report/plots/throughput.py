@@ -9,7 +9,7 @@ from matplotlib.lines import Line2D
 
 from .. import figures
 from ..subjects import Drawn, Subject, tests_by
-from ..text import plain
+from ..text import plain, shortened
 from . import canvas
 from .canvas import Plot
 
@@ -40,8 +40,8 @@ def _draw_search(axes: Axes, drawn: Drawn, latency: str, share: float, colour: s
 def _name_points(axes: Axes, points: dict[str, tuple[float, float]]) -> None:
     """Those that have room on their right."""
     places = (axes.transScale + axes.transLimits).transform(np.reshape(list(points.values()), (-1, 2)))
-    room = 0.022 / axes.get_position().width
     for at, (name, point) in enumerate(points.items()):
+        room = 0.008 * max(len(name), 3) / axes.get_position().width
         across, up = np.delete(places - places[at], at, axis=0).T
         if not ((across >= 0) & (across < room) & (abs(up) < 0.05)).any():
             axes.annotate(name, point, xytext=(5, -3), textcoords="offset points", fontsize=7.5)
@@ -49,6 +49,7 @@ def _name_points(axes: Axes, points: dict[str, tuple[float, float]]) -> None:
 
 def _draw_panel(axes: Axes, drawn: Sequence[Drawn], latency: str, legend: dict[str, Artist]) -> None:
     alone = drawn[0][0].alone
+    whole = alone or drawn[0][1].is_of_outside_servers
     heights = bounds_ms(drawn, latency)
     for bound in heights:
         axes.axhline(bound, **canvas.BOUND)
@@ -59,7 +60,7 @@ def _draw_panel(axes: Axes, drawn: Sequence[Drawn], latency: str, legend: dict[s
         rate, tail = figures.fact(test, "samples_per_s"), figures.fact(test, f"{latency}_p99_ms")
         if not rate or not tail:
             continue
-        scenario, share = test.workload.scenario, 1 if alone else 1 / subject.result.devices(test)
+        scenario, share = test.workload.scenario, 1 if whole else 1 / subject.result.devices(test)
         marker = _MARKERS.get(scenario, "P")
         colour = canvas.line_style([*_MARKERS, scenario].index(scenario) if alone else subject.index)["color"]
         key = colour if alone else canvas.GREY
@@ -70,14 +71,18 @@ def _draw_panel(axes: Axes, drawn: Sequence[Drawn], latency: str, legend: dict[s
             hollow = Line2D([], [], color=canvas.GREY, marker="o", markerfacecolor="white", linestyle="")
             legend.setdefault("hollow: INVALID", hollow)
         axes.plot(rate * share, tail, marker, color=colour, markerfacecolor=colour if test.valid else "white")
-        points[f"{subject.letter}{test.index + 1}"] = (rate * share, tail)
+        values = ", ".join(shortened(key.value(test.settings) or "auto", 12) for key in test.swept)
+        points[f"{subject.letter}{test.index + 1}" + (f" ({values})" if values else "")] = (
+            rate * share,
+            tail,
+        )
         heights += [tail, *searched]
     canvas.log_y(axes, heights, margin=2)
-    axes.set_xlim(0, 1.15 * max(axes.dataLim.x1, 1e-9))
+    axes.set_xlim(0, 1.25 * max(axes.dataLim.x1, 1e-9))
     canvas.plain_ticks(axes.xaxis)
     _name_points(axes, points)
     unit = "GPU" if any(subject.result.gpus for subject, _ in drawn) else "rank"
-    axes.set_xlabel("Throughput (samples/s)" if alone else f"Throughput per {unit} (samples/s)")
+    axes.set_xlabel("Throughput (samples/s)" if whole else f"Throughput per {unit} (samples/s)")
     axes.set_ylabel(f"p99 {LATENCY_NAMES[latency]} (ms)")
     axes.grid()
 
@@ -111,4 +116,6 @@ def throughput_and_tail(subjects: Sequence[Subject]) -> Iterator[Plot]:
         "Each point is a test, by its number; lower and further right is better. Offline keeps the queues "
         "full, so its latency is mostly waiting. A search's steps stand at the rate that was offered."
     )
+    if swept := dict.fromkeys(key.name for _, drawn, _ in shown for _, test in drawn for key in test.swept):
+        caption += f" In brackets is what was swept: {', '.join(swept)}."
     yield Plot("throughput", caption + canvas.cut_note(len(shown), len(wanted), "panels"), figure)
