@@ -82,10 +82,10 @@ void Communicator::wait_until(const std::function<bool()>& ready) const {
 }
 
 void Communicator::wait_for_transfer(const std::function<bool()>& arrived) const {
-  const std::int64_t start_ns = now_ns();
+  const std::int64_t start_ns = awake_ns();
   wait_until([&] {
     if (arrived()) return true;
-    while_waiting_.for_transfer(static_cast<double>(now_ns() - start_ns) * 1e-9);
+    while_waiting_.for_transfer(awake_s_since(start_ns));
     return false;
   });
 }

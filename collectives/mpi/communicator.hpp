@@ -8,16 +8,12 @@
 #include <span>
 #include <vector>
 
+#include "collectives/mpi/clock.hpp"
 #include "collectives/mpi/library.hpp"
 
 namespace hpinfer::collectives {
 
 using Bytes = std::vector<std::byte>;
-
-/// This rank's monotonic clock. Two ranks' readings differ by an offset, even on one node.
-inline std::int64_t now_ns() {
-  return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
-}
 
 /// Yields between looks at first, and then naps.
 void poll_until(const std::function<bool()>& ready);

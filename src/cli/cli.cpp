@@ -5,12 +5,14 @@
 #include <CLI/CLI.hpp>
 #include <algorithm>
 #include <span>
+#include <sstream>
 
 #include "cli/model_list.hpp"
 #include "job/job.hpp"
 #include "job/launch_checks.hpp"
 #include "ranks/build_info.hpp"
 #include "ranks/team.hpp"
+#include "records/console.hpp"
 #include "records/errors.hpp"
 #include "records/keys.hpp"
 #include "records/text.hpp"
@@ -107,9 +109,15 @@ class CommandLine {
       app_.parse(static_cast<int>(arguments.size()), arguments.data());
       refuse_leftovers();
     } catch (const CLI::Success& done) {
-      return once([&] { return app_.exit(done); });
+      std::ostringstream text;
+      app_.exit(done, text);
+      return once("--help or --version", [&] {
+        records::print(text.str());
+        return records::exit_valid;
+      });
     } catch (const CLI::ParseError& error) {
-      return once([&]() -> int { throw InputError(fmt::format("{} (see --help)", error.what())); });
+      return once(error.what(),
+                  [&]() -> int { throw InputError(fmt::format("{} (see --help)", error.what())); });
     }
     job_.command = fmt::to_string(fmt::join(arguments, " "));
     if (*run_) return job::run_job(job_);
@@ -118,7 +126,7 @@ class CommandLine {
       job_.request.options["model"] = "llama-tiny";
       return job::run_check(job_);
     }
-    return once([&] { return print(); });
+    return once("show or list", [&] { return print(); });
   }
 
  private:
@@ -169,21 +177,22 @@ class CommandLine {
 
   int print() const {
     if (*list_) {
-      fmt::print("{}", keys_ ? results::keys_as_json() : list_models());
+      records::print(keys_ ? results::keys_as_json() : list_models());
     } else if (*show_) {
-      fmt::print("{}", shown(results::load(shown_file_)));
+      records::print(shown(results::load(shown_file_)));
     } else {
-      fmt::print(stderr, "{}", app_.help());
+      records::say(app_.help());
       return records::exit_bad_input;
     }
     return records::exit_valid;
   }
 
   /// Under a launcher, every rank gets here; only one should speak.
-  static int once(const std::function<int()>& action) {
+  int once(const std::string& command, const std::function<int()>& action) const {
     // A login node, or an interactive job's shell, may not allow MPI to start.
     if (job::launched_ranks() == 1) return action();
-    return ranks::Team::run([&](ranks::Team& team) {
+    return ranks::Team::run(job::start_timeout_s(job_), [&](ranks::Team& team) {
+      job::check_same_program(team, command);
       int status = 0;
       team.agree("reading the command line", [&] { status = team.leads() ? action() : 0; });
       return static_cast<records::ExitStatus>(status);
@@ -207,10 +216,11 @@ class CommandLine {
 }  // namespace
 
 int dispatch(int argc, char** argv) {
+  records::reserve_standard_streams();
   try {
     return CommandLine().run({argv, static_cast<std::size_t>(argc)});
   } catch (const std::exception& error) {
-    fmt::print(stderr, "hpinfer: {}\n", error.what());
+    records::say(fmt::format("hpinfer: {}", error.what()));
     return dynamic_cast<const InputError*>(&error) ? records::exit_bad_input : records::exit_broken;
   }
 }

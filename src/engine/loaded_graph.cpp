@@ -41,7 +41,13 @@ std::vector<Launch> LoadedGraph::prepare(const Shape& bucket, const Wiring& wiri
     steps.push_back(backend_.named(graph_[node].name,
                                    layers_[node]->prepare(graph_[node].shape(bucket), operands, stream)));
     if (run) steps.back()(stream);
-    heartbeat_();
+    try {
+      heartbeat_();
+    } catch (...) {
+      // A heartbeat may end the loading, and the steps must outlive their work.
+      stream.synchronize();
+      throw;
+    }
   }
   stream.synchronize();
   return steps;

@@ -11,6 +11,7 @@
 #include <utility>
 
 #include "inputs/input_file.hpp"
+#include "inputs/json_samples.hpp"
 #include "records/errors.hpp"
 
 namespace hpinfer::inputs {
@@ -19,6 +20,7 @@ namespace {
 using nlohmann::json;
 
 constexpr int largest_id = std::numeric_limits<std::int32_t>::max();
+constexpr std::size_t most_other_keys = 20;
 constexpr int most_output_tokens = 1U << 20U;
 
 [[noreturn]] void reject_line(std::string_view path, std::size_t line, std::string_view cause) {
@@ -27,10 +29,11 @@ constexpr int most_output_tokens = 1U << 20U;
 
 class LineReader {
  public:
-  LineReader(std::string_view path, std::size_t line) : path_(path), sample_{.line = line} {}
+  LineReader(std::string_view path, std::size_t line, std::set<std::string>& other_keys)
+      : path_(path), sample_{.line = line}, other_keys_(other_keys) {}
 
   TextSample read(std::string_view line) && {
-    const json value = parse(line);
+    json value = parse(line);
     if (value.is_object()) {
       read_object(value);
     } else {
@@ -57,6 +60,7 @@ class LineReader {
     } catch (const json::parse_error& error) {
       if (std::string_view(error.what()).find("UTF-8") != std::string_view::npos)
         reject("this is not UTF-8; save the file as UTF-8 text");
+      if (line.find('\n') != std::string_view::npos) reject("the sample that starts here is not valid JSON");
       reject_form(fmt::format("not valid JSON at column {}", error.byte));
     } catch (const json::out_of_range&) {
       reject("a number is too large");
@@ -71,15 +75,29 @@ class LineReader {
                        value.is_number() ? value.dump() : fmt::format("a JSON {}", value.type_name())));
   }
 
-  /// The one of several names for a thing that the line uses, or null.
-  [[nodiscard]] const json* member(const json& object, std::initializer_list<const char*> names) const {
+  /// Takes a thing that has several names out of the object.
+  std::optional<json> take(json& object, std::initializer_list<const char*> names) const {
     const char* used = nullptr;
+    std::optional<json> value;
     for (const char* name : names) {
-      if (!object.contains(name) || object[name].is_null()) continue;
+      const auto found = object.find(name);
+      if (found == object.end() || found->is_null()) continue;
       if (used) reject(fmt::format("it has both {} and {}; keep one", used, name));
       used = name;
+      value = std::move(*found);
+      object.erase(found);
     }
-    return used ? &object[used] : nullptr;
+    return value;
+  }
+
+  [[noreturn]] void reject_without_prompt(const json& object) const {
+    if (object.contains("conversations") || object.contains("messages") || object.contains("role")) {
+      reject(R"(this is a chat, as in ShareGPT's list, and only prompts can be sent. Make a sample of each, )"
+             R"(such as {"text": "Hello"})");
+    }
+    std::string keys;
+    for (const auto& [key, value] : object.items()) keys += keys.empty() ? key : ", " + key;
+    reject_form(fmt::format("it has neither input_ids nor text, but only {:.200?}", keys));
   }
 
   void read_tokens(const json& ids) {
@@ -112,21 +130,27 @@ class LineReader {
     sample_.tokens.resize(kept);
   }
 
-  void read_object(const json& object) {
-    const json* prompt = member(object, {"text", "prompt"});
-    const json* ids = member(object, {"input_ids", "token_ids", "tokens"});
-    if (!prompt && !ids) reject_form("it has neither input_ids nor text");
+  void read_object(json& object) {
+    const auto prompt = take(object, {"text", "prompt"});
+    const auto ids = take(object, {"input_ids", "token_ids", "tokens"});
+    if (!prompt && !ids) reject_without_prompt(object);
     if (prompt) read_prompt(*prompt);
     if (ids) read_tokens(*ids);
-    if (const json* mask = member(object, {"attention_mask"})) drop_padding(*mask);
-    if (const json* count = member(object, {"output_tokens", "max_tokens"}))
+    if (const auto mask = take(object, {"attention_mask"})) drop_padding(*mask);
+    if (const auto count = take(object, {"output_tokens", "max_tokens", "output_length", "output_len",
+                                         "max_new_tokens", "max_completion_tokens"}))
       sample_.output_tokens = whole(*count, "the count of output tokens", 1, most_output_tokens);
-    if (const json* label = member(object, {"label"}))
-      sample_.label = whole(*label, "a label", 0, largest_id);
+    if (const auto label = take(object, {"label"})) sample_.label = whole(*label, "a label", 0, largest_id);
+    for (const auto& [key, value] : object.items()) {
+      const bool is_a_name = key == "id" || key == "idx" || key == "index";
+      if (!is_a_name && !value.is_null() && other_keys_.size() < most_other_keys)
+        other_keys_.insert(fmt::format("{:.40}", key));
+    }
   }
 
   std::string_view path_;
   TextSample sample_;
+  std::set<std::string>& other_keys_;
 };
 
 }  // namespace
@@ -157,14 +181,15 @@ TextLines parse_text_lines(std::string path, std::string_view text) {
   TextLines lines{.path = std::move(path)};
   // Counted first, so that too long a file is refused before any of it is parsed.
   std::size_t count = 0;
-  for_each_line(lines.path, text, [&](std::size_t number, std::string_view /*line*/) {
+  for_each_json_sample(lines.path, text, [&](std::size_t number, std::string_view /*line*/) {
     if (++count > max_text_samples)
       reject_line(lines.path, number, fmt::format("a file may hold {} samples at most", max_text_samples));
   });
   if (count == 0) throw InputError(fmt::format("{}: it holds no samples", lines.path));
   lines.samples.reserve(count);
-  for_each_line(lines.path, text, [&](std::size_t number, std::string_view line) {
-    const TextSample& sample = lines.samples.emplace_back(LineReader(lines.path, number).read(line));
+  for_each_json_sample(lines.path, text, [&](std::size_t number, std::string_view line) {
+    const TextSample& sample =
+        lines.samples.emplace_back(LineReader(lines.path, number, lines.other_keys).read(line));
     const TextSample& first = lines.samples.front();
     if (sample.label.has_value() != first.label.has_value()) {
       reject_line(lines.path, number,

@@ -1,10 +1,11 @@
-// JSON Lines of token ids or text: one sample to a line.
+// Samples of token ids or text, in JSON Lines or a JSON list.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -26,7 +27,8 @@ struct TextSample {
 
 struct TextLines {
   std::string path;
-  std::vector<TextSample> samples;  ///< at least one
+  std::vector<TextSample> samples;   ///< at least one
+  std::set<std::string> other_keys;  ///< the first few that samples have, and that mean nothing here
 
   /// For a model that takes ids alone. Throws an InputError that names the first line without ids, with more
   /// than `longest`, or with one outside the vocabulary.

@@ -11,6 +11,7 @@
 #include "preflight/steps.hpp"
 #include "preflight/transports.hpp"
 #include "ranks/monitors.hpp"
+#include "records/console.hpp"
 
 namespace hpinfer::job {
 namespace {
@@ -36,7 +37,7 @@ class Check {
     std::vector<std::string> warnings = launch.warnings();
     ranks::append(warnings, hardware_.backend_warnings());
     for (const std::string& warning : warnings) {
-      if (team.leads()) fmt::print(stderr, "hpinfer: warning: {}\n", warning);
+      if (team.leads()) records::say("hpinfer: warning: " + warning);
     }
     for (const plan::Test& test : plan.tests) precisions_.push_back(test.settings.precision);
   }
@@ -150,8 +151,8 @@ class Check {
                           row.outcome == Outcome::fail ? fmt::format(" ({})", row.place) : "");
     }
     const auto [passed, not_checked, failed] = counts;
-    if (team_.leads())
-      fmt::print("{}Passed: {}. Failed: {}. Not checked: {}.\n", text, passed, failed, not_checked);
+    text += fmt::format("Passed: {}. Failed: {}. Not checked: {}.\n", passed, failed, not_checked);
+    team_.print(text);
     return team_.world().any(failed > 0) ? records::exit_invalid : records::exit_valid;
   }
 
@@ -166,8 +167,9 @@ class Check {
 }  // namespace
 
 int run_check(const JobOptions& options) {
-  return ranks::Team::run([&](ranks::Team& team) {
-    check_ranks_belong_together(team);
+  return ranks::Team::run(start_timeout_s(options), [&](ranks::Team& team) {
+    refuse_singletons(team);
+    check_same_program(team, options.force ? "check --force" : "check");
     plan::Plan plan;
     team.agree("reading the options", [&] {
       plan = plan::make_plan(options.request);
@@ -177,6 +179,7 @@ int run_check(const JobOptions& options) {
           throw InputError("check takes one backend and one transport at a time");
       }
     });
+    check_same_plan(team, plan);
     team.set_timeout(plan.tests.front().settings.timeout_s);
     return Check(team, plan, options.force).run();
   });

@@ -8,12 +8,17 @@
 
 #include "measure/expected_time.hpp"
 #include "ranks/build_info.hpp"
+#include "records/key_values.hpp"
+#include "records/keys.hpp"
 #include "records/text.hpp"
+#include "results/report.hpp"
 #include "telemetry/inventory.hpp"
 #include "telemetry/launcher.hpp"
 
 namespace hpinfer::job {
 namespace {
+
+constexpr std::string_view same_options_advice = "Give all ranks the same command and options";
 
 struct Neighbour {
   std::string cpus;
@@ -27,21 +32,6 @@ std::string build_text() {
   for (const auto& [name, value] : ranks::build_info())
     text += fmt::format("{}{} {}", text.empty() ? "" : ", ", name, value);
   return text;
-}
-
-void refuse_singleton() {
-  const telemetry::Launch launch = telemetry::launch();
-  if (launch.ranks == 1) return;
-  if (launch.rank != 0) {
-    // The launcher may end the rank that speaks as soon as another exits.
-    std::this_thread::sleep_for(std::chrono::seconds(3));
-    throw ranks::AgreedError(records::exit_bad_input, "");
-  }
-  throw ranks::AgreedError(
-      records::exit_bad_input,
-      fmt::format("the launcher started {} ranks, but MPI made each a singleton, a job of its own. Use "
-                  "srun --mpi=pmix, or the mpirun of the MPI that hpinfer was built with ({})",
-                  launch.ranks, collectives::mpi_version()));
 }
 
 bool computes_on_gpu(const ranks::Team& team, const preflight::ReadyTest& test) {
@@ -85,8 +75,35 @@ std::string core_problem(const std::vector<Neighbour>& node, const Neighbour& ow
 
 int launched_ranks() { return telemetry::launch().ranks; }
 
-void check_ranks_belong_together(ranks::Team& team) {
-  if (team.world().size() == 1) refuse_singleton();
+double start_timeout_s(const JobOptions& options) {
+  TestSettings settings;
+  const auto given = options.request.options.find("timeout");
+  if (given == options.request.options.end()) return settings.timeout_s;
+  try {
+    records::find_key("timeout").field.read(settings, records::split_commas(given->second).front());
+  } catch (const records::BadValue&) {
+    // One rank says so later, for all.
+    return TestSettings().timeout_s;
+  }
+  return settings.timeout_s;
+}
+
+void refuse_singletons(const ranks::Team& team) {
+  const telemetry::Launch launch = telemetry::launch();
+  if (launch.ranks == 1 || team.world().size() > 1) return;
+  if (launch.rank != 0) {
+    // The launcher may end the rank that speaks as soon as another exits.
+    std::this_thread::sleep_for(std::chrono::seconds(3));
+    throw ranks::AgreedError(records::exit_bad_input, "");
+  }
+  throw ranks::AgreedError(
+      records::exit_bad_input,
+      fmt::format("the launcher started {} ranks, but MPI made each a singleton, a job of its own. Use "
+                  "srun --mpi=pmix, or the mpirun of the MPI that hpinfer was built with ({})",
+                  launch.ranks, collectives::mpi_version()));
+}
+
+void check_same_program(ranks::Team& team, const std::string& command) {
   std::string first = build_text();
   ranks::broadcast(team.world(), first);
   team.agree("comparing builds", [&] {
@@ -96,6 +113,19 @@ void check_ranks_belong_together(ranks::Team& team) {
         "path on a shared file system",
         build_text(), first));
   });
+  team.require_same("comparing commands", {command}, same_options_advice);
+}
+
+void check_same_plan(ranks::Team& team, const plan::Plan& plan) {
+  std::vector<std::string> lines;
+  for (const plan::Test& test : plan.tests) {
+    TestSettings settings = test.settings;
+    // Each rank may be told its own.
+    if (!settings.devices.empty()) settings.devices = "...";
+    lines.push_back(results::describe(settings));
+  }
+  if (plan.accept) lines.emplace_back("acceptance");
+  team.require_same("comparing options", lines, same_options_advice);
 }
 
 void LaunchChecks::raise(std::string problem, bool refuse) {

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "job/options.hpp"
 #include "preflight/preflight.hpp"
 
 namespace hpinfer::job {
@@ -12,8 +13,15 @@ namespace hpinfer::job {
 /// The ranks that the launcher says it started, without asking MPI; 1 without a launcher.
 int launched_ranks();
 
-/// Refuses ranks that MPI has not joined, or that are of different builds. Collective, and the first call.
-void check_ranks_belong_together(ranks::Team& team);
+/// That of --timeout, since the deck is read only once MPI has started.
+double start_timeout_s(const JobOptions& options);
+
+// These are collective, throw AgreedError, and come before any call that depends on what they compare.
+/// Refuses ranks that MPI has not joined.
+void refuse_singletons(const ranks::Team& team);
+/// Refuses ranks of different builds, or with different commands.
+void check_same_program(ranks::Team& team, const std::string& command);
+void check_same_plan(ranks::Team& team, const plan::Plan& plan);
 
 /// Mistakes that spoil the figures or waste the allocation. They are refused, or with `force` only reported.
 class LaunchChecks {

@@ -6,23 +6,28 @@
 #include <cctype>
 
 #include "records/text.hpp"
-#include "results/file.hpp"
 #include "results/mlperf_summary.hpp"
+#include "results/whole_file.hpp"
 
 namespace hpinfer::job {
 namespace {
 
 namespace fs = std::filesystem;
 
-/// "2-resnet50-server/...", or "2.1-resnet50-server/..." for the first of several runs.
-fs::path summary_path(const fs::path& folder, const TestSettings& settings, int test_index,
-                      int repeat_index) {
+/// "resnet50-server"
+std::string kind_of_log(const TestSettings& settings) {
   std::string model = records::last_part(settings.model).substr(0, 100);
   std::ranges::replace_if(
       model, [](unsigned char letter) { return !std::isalnum(letter) && letter != '.' && letter != '-'; },
       '_');
+  return fmt::format("{}-{}", model, name_of(settings.scenario));
+}
+
+/// "2-resnet50-server/...", or "2.1-resnet50-server/..." for the first of several runs.
+fs::path summary_path(const fs::path& folder, const TestSettings& settings, int test_index,
+                      int repeat_index) {
   const std::string repeat = settings.repeat > 1 ? fmt::format(".{}", repeat_index + 1) : "";
-  return folder / fmt::format("{}{}-{}-{}", test_index + 1, repeat, model, name_of(settings.scenario)) /
+  return folder / fmt::format("{}{}-{}", test_index + 1, repeat, kind_of_log(settings)) /
          results::mlperf_summary_file;
 }
 
@@ -50,6 +55,14 @@ void check_mlperf_logs(const fs::path& folder, std::span<const preflight::ReadyT
       if (fs::exists(path.parent_path(), absent)) results::check_writable(path, overwrite);
     }
   }
+}
+
+std::set<std::string> mlperf_log_kinds(std::span<const preflight::ReadyTest> tests) {
+  std::set<std::string> kinds;
+  for (const preflight::ReadyTest& test : tests) {
+    if (!test->settings.probe && !test->settings.for_accuracy()) kinds.insert(kind_of_log(test->settings));
+  }
+  return kinds;
 }
 
 void write_mlperf_log(const fs::path& folder, const TestResult& run) {

@@ -2,7 +2,9 @@
 #pragma once
 
 #include <filesystem>
+#include <set>
 #include <span>
+#include <string>
 
 #include "preflight/preflight.hpp"
 #include "records/result.hpp"
@@ -13,6 +15,9 @@ namespace hpinfer::job {
 /// Leaves the disk as it was.
 void check_mlperf_logs(const std::filesystem::path& folder, std::span<const preflight::ReadyTest> tests,
                        bool overwrite);
+
+/// What ends the names of the folders. Two jobs can share a place only if they have none of these in common.
+std::set<std::string> mlperf_log_kinds(std::span<const preflight::ReadyTest> tests);
 
 /// Does nothing for an accuracy run, whose times mean little.
 void write_mlperf_log(const std::filesystem::path& folder, const TestResult& run);

@@ -3,17 +3,18 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cstdio>
 #include <filesystem>
 #include <utility>
 
 #include "acceptance/acceptance.hpp"
-#include "job/mlperf_logs.hpp"
 #include "job/provenance.hpp"
 #include "job/resume.hpp"
+#include "preflight/input_digests.hpp"
+#include "records/console.hpp"
 #include "records/text.hpp"
 #include "results/file.hpp"
 #include "results/json.hpp"
-#include "results/junit.hpp"
 #include "results/report.hpp"
 #include "verdict/repeats.hpp"
 #include "verdict/score.hpp"
@@ -21,36 +22,67 @@
 namespace hpinfer::job {
 namespace {
 
-JobResult read_baseline(const std::string& path) {
-  JobResult baseline = results::load(path);
+// A save that costs more than the first of these may be put off, for ten times its cost but no more than the
+// second. If the run after it hangs or fails, a thread saves at the third.
+constexpr double cheap_save_s = 0.05;
+constexpr double longest_delay_s = 2;
+constexpr double rescue_after_s = 3;
+
+JobResult read_baseline(const std::string& path, const results::Heartbeat& heartbeat) {
+  JobResult baseline = results::load(path, heartbeat);
   if (baseline.simulation != simulation())
     throw InputError(path + ": a simulated job and a measured one cannot be each other's baseline");
   return baseline;
 }
 
+/// Tests are paired with the baseline's by their settings, which hold only the names.
+void note_other_contents(const JobResult& baseline, JobResult& now) {
+  for (const records::InputDigest& then : baseline.input_digests) {
+    for (const records::InputDigest& own : now.input_digests) {
+      if (own.kind != then.kind || own.name != then.name || own.digest == then.digest) continue;
+      now.notes.push_back(
+          fmt::format("The baseline ran with other {} under the name {}.", own.kind, own.name));
+    }
+  }
+}
+
 }  // namespace
 
 ResultWriter::ResultWriter(ranks::Team& team, ranks::Hardware& hardware, const plan::Plan& plan,
-                           std::span<const preflight::ReadyTest> tests, const JobOptions& options)
+                           std::span<const preflight::ReadyTest> tests, const JobOptions& options,
+                           Outputs* outputs)
     : team_(team),
       hardware_(hardware),
-      options_(options),
+      outputs_(outputs),
       accept_(plan.accept),
       result_(describe_job(team, hardware, plan, options)) {
   team.agree("reading earlier results", [&] {
     if (!team.leads()) return;
     for (const preflight::ReadyTest& test : tests) result_.plan.push_back(results::describe(test->settings));
+    result_.input_digests = preflight::input_digests(tests);
     if (accept_) result_.acceptance.emplace();
-    if (accept_ && !accept_->baseline.empty()) baseline_.emplace(read_baseline(accept_->baseline));
-    if (options.resume && std::filesystem::exists(options.output)) resume();
-    if (!options.mlperf_logs.empty())
-      check_mlperf_logs(options.mlperf_logs, tests, options.overwrite || options.resume);
+    if (accept_) result_.accept_terms = results::terms_of(*accept_);
+    if (accept_ && !accept_->baseline.empty()) {
+      JobResult baseline = read_baseline(accept_->baseline, team.heartbeat());
+      note_other_contents(baseline, result_);
+      baseline_.emplace(std::move(baseline));
+      result_.input_digests.push_back(
+          {"baseline", accept_->baseline, preflight::digest_files({accept_->baseline}, team.heartbeat())});
+    }
+    if (options.resume && std::filesystem::exists(outputs_->result_file())) resume();
+    outputs_->claim_mlperf_logs(tests, team.heartbeat());
   });
 }
 
+ResultWriter::~ResultWriter() {
+  rescuer_.reset();
+  rescue(0);
+}
+
 void ResultWriter::resume() {
-  JobResult saved = results::load(options_.output);
-  check_resumable(saved, result_, options_.output);
+  JobResult saved = results::load(outputs_->result_file(), team_.heartbeat());
+  check_resumable(saved, result_, outputs_->result_file());
+  if (const auto note = changed_environment(saved, result_); note && !saved.complete) add_note(*note);
   if (!saved.complete) saved.resumed_utc.push_back(result_.start_utc);
   earlier_health_ = saved.health.value_or(records::Health{});
   const std::vector<std::string> notes = std::move(result_.notes);
@@ -84,24 +116,52 @@ void ResultWriter::watch_health(bool uses_nccl) {
 }
 
 void ResultWriter::add(TestResult run) {
-  if (team_.leads()) result_.tests.push_back(std::move(run));
-  save();
+  take_in([&] { result_.tests.push_back(std::move(run)); });
 }
 
 void ResultWriter::add(ProbeResult probe) {
-  if (team_.leads()) result_.probes.push_back(std::move(probe));
-  save();
+  take_in([&] { result_.probes.push_back(std::move(probe)); });
+}
+
+void ResultWriter::take_in(const std::function<void()>& append) {
+  std::optional<double> rescue_s;
+  team_.insist("saving the results", [&] {
+    if (!team_.leads()) return;
+    const std::scoped_lock lock(mutex_);
+    append();
+    record_tuning(result_, hardware_);
+    unsaved_ = true;
+    outputs_->add_new_runs(result_, team_.heartbeat());
+    if (save_s_ < cheap_save_s ||
+        collectives::awake_s_since(saved_ns_) > std::min(10 * save_s_, longest_delay_s))
+      return;
+    rescue_s = rescue_after_s + 1 + 3 * save_s_;
+    if (!rescuer_) rescuer_.emplace(std::chrono::milliseconds(250), [this] { rescue(rescue_after_s); });
+  });
+  ranks::broadcast(team_.world(), rescue_s);
+  behind_ = true;
+  if (rescue_s) {
+    team_.sentry().set_abort_delay(*rescue_s);
+  } else {
+    save();
+  }
+}
+
+void ResultWriter::catch_up() {
+  if (behind_) save();
 }
 
 void ResultWriter::read_health() {
   records::Health own;
-  team_.agree("reading the hardware's health", [&] { own = health_->read(); });
-  records::Health& all = result_.health.emplace(earlier_health_);
+  team_.insist("reading the hardware's health", [&] { own = health_->read(); });
+  records::Health all = earlier_health_;
   for (const records::Health& rank : ranks::gather(team_.world(), own)) {
     ranks::append(all.gpus, rank.gpus);
     ranks::append(all.ports, rank.ports);
     ranks::append(all.software, rank.software);
   }
+  const std::scoped_lock lock(mutex_);
+  result_.health = std::move(all);
 }
 
 void ResultWriter::judge() {
@@ -109,35 +169,46 @@ void ResultWriter::judge() {
   if (!result_.complete) result_.end_utc = records::utc_now();
   result_.complete = std::ssize(result_.tests) + std::ssize(result_.probes) == result_.runs_planned;
   result_.repeats = verdict::summarise_repeats(result_.tests);
-  record_tuning(result_, hardware_);
   verdict::add_score(result_);
   if (accept_) result_.acceptance = acceptance::judge_acceptance(result_, *accept_, baseline_);
 }
 
-void ResultWriter::write_new_runs() {
-  const auto runs = std::span(result_.tests).subspan(std::exchange(runs_written_, result_.tests.size()));
-  const auto predicts = [](const TestResult& run) { return run.accuracy.has_value(); };
-  if (!options_.predictions.empty() && std::ranges::any_of(runs, predicts))
-    results::save_text(results::predictions_as_json_lines(result_), options_.predictions);
-  if (options_.mlperf_logs.empty()) return;
-  for (const TestResult& run : runs) write_mlperf_log(options_.mlperf_logs, run);
+void ResultWriter::write(const results::Heartbeat& heartbeat) {
+  const std::int64_t start_ns = collectives::awake_ns();
+  judge();
+  outputs_->write(result_, heartbeat);
+  save_s_ = collectives::awake_s_since(start_ns);
+  saved_ns_ = collectives::awake_ns();
+  unsaved_ = false;
+}
+
+void ResultWriter::rescue(double waited_s) noexcept {
+  const std::scoped_lock lock(mutex_);
+  if (!unsaved_ || collectives::awake_s_since(saved_ns_) < waited_s) return;
+  try {
+    write([] {});
+  } catch (const std::exception& error) {
+    unsaved_ = false;
+    records::say(fmt::format("hpinfer: warning: {}", error.what()));
+  }
 }
 
 void ResultWriter::save() {
   if (health_) read_health();
-  team_.agree("saving the results", [&] {
+  team_.insist("saving the results", [&] {
     if (!team_.leads()) return;
-    judge();
+    const std::scoped_lock lock(mutex_);
     try {
-      results::save(result_, options_.output);
-      if (!options_.junit.empty()) results::save_text(results::to_junit(result_), options_.junit);
-      write_new_runs();
+      write(team_.heartbeat());
     } catch (const std::exception&) {
-      // The figures are not lost with the file.
-      fmt::print("{}", results::report(result_));
+      unsaved_ = false;
+      // The figures are not lost with the file, unless standard output is on the same disk.
+      std::fputs(results::report(result_).c_str(), stdout);
       throw;
     }
   });
+  behind_ = false;
+  team_.sentry().set_abort_delay(0);
 }
 
 bool ResultWriter::passed() const {

@@ -15,10 +15,8 @@ using Texts = std::vector<std::string>;
 
 /// Empty if there is none.
 std::string difference(std::string_view what, const Texts& saved, const Texts& now) {
-  const auto [then, here] = std::ranges::mismatch(saved, now);
-  if (then == saved.end() && here == now.end()) return {};
-  return fmt::format("{}: it has '{}' where this job has '{}'", what, then == saved.end() ? "nothing" : *then,
-                     here == now.end() ? "nothing" : *here);
+  const auto pair = records::first_difference(saved, now);
+  return pair ? fmt::format("{}: it has '{}' where this job has '{}'", what, pair->first, pair->second) : "";
 }
 
 Texts plan_of(const JobResult& job) {
@@ -38,6 +36,15 @@ Texts pairs_of(const std::vector<Property>& properties) {
   Texts pairs;
   for (const auto& [name, value] : properties) pairs.push_back(fmt::format("{} {}", name, value));
   return pairs;
+}
+
+/// The plan holds the names, but for the baseline's, which may have moved.
+Texts contents_of(const JobResult& job) {
+  Texts lines;
+  for (const auto& [kind, name, digest] : job.input_digests)
+    lines.push_back(
+        fmt::format("{} {} with the digest {}", kind, kind == "baseline" ? "file" : name, digest));
+  return lines;
 }
 
 Texts hosts_of(const JobResult& job) {
@@ -76,11 +83,29 @@ void check_resumable(const JobResult& saved, const JobResult& now, const std::st
        {difference("another plan", plan_of(saved), plan_of(now)), system_difference(saved, now),
         difference("another system", pairs_of(saved.system), pairs_of(now.system)),
         difference("another build", pairs_of(saved.build), pairs_of(now.build)),
-        difference("other libraries", pairs_of(saved.libraries), pairs_of(now.libraries))}) {
+        difference("other libraries", pairs_of(saved.libraries), pairs_of(now.libraries)),
+        difference("other inputs", contents_of(saved), contents_of(now)),
+        difference("other terms in [accept]", pairs_of(saved.accept_terms), pairs_of(now.accept_terms))}) {
     if (problem.empty()) continue;
     throw InputError(fmt::format(
         "{}: cannot resume, as it is the result of {}. To start afresh, name another file", path, problem));
   }
+}
+
+std::optional<std::string> changed_environment(const JobResult& saved, const JobResult& now) {
+  const auto of_libraries = [](const JobResult& job) {
+    Texts pairs = pairs_of(job.environment);
+    // The launcher's own variables differ in every job.
+    std::erase_if(pairs, [](const std::string& pair) {
+      return std::ranges::none_of(records::words("NCCL_", "UCX_", "OMP_", "HPINFER_DISABLE"),
+                                  [&](std::string_view prefix) { return pair.starts_with(prefix); });
+    });
+    return pairs;
+  };
+  const auto pair = records::first_difference(of_libraries(saved), of_libraries(now));
+  if (!pair) return std::nullopt;
+  return fmt::format("The launch of {} had '{}' in its environment, where the first had '{}'.", now.start_utc,
+                     pair->second, pair->first);
 }
 
 std::vector<int> finished_runs(const JobResult& job) {

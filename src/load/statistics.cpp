@@ -26,7 +26,7 @@ records::RepeatSummary summarise(std::span<const double> values) {
           .deviation = deviation,
           .lowest = std::ranges::min(values),
           .highest = std::ranges::max(values),
-          .ci95_low = mean - margin,
+          .ci95_low = std::max(mean - margin, 0.0),
           .ci95_high = mean + margin};
 }
 

@@ -21,7 +21,7 @@ struct Trend {
   [[nodiscard]] std::optional<double> slope() const;
 };
 
-/// The figures of two or more values; the caller names them.
+/// The figures of two or more values that cannot be negative; the caller names them.
 records::RepeatSummary summarise(std::span<const double> values);
 
 }  // namespace hpinfer::load

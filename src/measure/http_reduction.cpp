@@ -4,6 +4,8 @@
 #include <map>
 #include <utility>
 
+#include "verdict/doubts.hpp"
+
 namespace hpinfer::measure {
 namespace {
 
@@ -11,11 +13,22 @@ using records::ServerRow;
 using serving::http::ClientCounts;
 using serving::http::ServerCounts;
 
+using Tallies = std::map<std::pair<int, std::string>, records::ErrorRow>;
+
+void add_tallies(Tallies& all, int server, const std::string& url,
+                 const std::vector<records::ErrorRow>& rows) {
+  for (const records::ErrorRow& row : rows) {
+    const records::ErrorRow first{url, row.kind, 0, row.example};
+    all.try_emplace({server, row.kind}, first).first->second.count += row.count;
+  }
+}
+
 void add_servers(records::EndpointFigures& endpoint, std::span<const std::string> urls,
                  const std::vector<ClientCounts>& by_rank) {
   for (const std::string& url : urls) endpoint.servers.push_back({.url = url});
   std::vector<double> latency_sums_ms(urls.size());
-  std::map<std::pair<int, std::string>, records::ErrorRow> errors;
+  Tallies errors;
+  Tallies doubts;
   for (const ClientCounts& client : by_rank) {
     for (const ServerCounts& part : client.servers) {
       ServerRow& server = endpoint.servers[part.server];
@@ -28,13 +41,12 @@ void add_servers(records::EndpointFigures& endpoint, std::span<const std::string
       latency_sums_ms[part.server] += part.latency_sum_ms;
       if (server.requests > 0)
         server.mean_ms = latency_sums_ms[part.server] / static_cast<double>(server.requests);
-      for (const records::ErrorRow& error : part.errors) {
-        const records::ErrorRow first{server.url, error.kind, 0, error.example};
-        errors.try_emplace({part.server, error.kind}, first).first->second.count += error.count;
-      }
+      add_tallies(errors, part.server, server.url, part.errors);
+      add_tallies(doubts, part.server, server.url, part.doubts);
     }
   }
   for (const auto& [key, error] : errors) endpoint.errors.push_back(error);
+  for (const auto& [key, doubt] : doubts) endpoint.doubts.push_back(doubt);
 }
 
 }  // namespace
@@ -65,6 +77,11 @@ void reduce_http_counts(const ranks::Team& team, std::span<const std::string> ur
   }
   if (all.replies > 0 && all.timed_replies == all.replies)
     endpoint.server_ms = all.server_sum_ms / static_cast<double>(all.replies);
+  // The few streams that seem to have a pace would not speak for the rest.
+  if (2 * verdict::untimed_streams(test) > all.replies) {
+    test.tokens->tpot.reset();
+    test.tpot_histogram.clear();
+  }
   test.residual = std::ranges::max(endpoint.servers, {}, &ServerRow::residual).residual;
   endpoint.checked = checked && test.residual;
   // Without the check, nothing shows that the servers ran the model whose operations hpinfer counts.

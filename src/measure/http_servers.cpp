@@ -10,6 +10,7 @@
 #include "ranks/stop_signal.hpp"
 #include "serving/http/logprob_check.hpp"
 #include "serving/http/server_shares.hpp"
+#include "verdict/doubts.hpp"
 #include "verdict/endpoint_verdict.hpp"
 #include "verdict/output_check.hpp"
 
@@ -145,6 +146,7 @@ void HttpServers::describe(TestResult& result) const {
       "Energy is not measured for outside servers, since the meters within reach are the clients'.");
   if (!test_.servers.front().keeps_connections)
     result.notes.emplace_back("Every request opened a connection, since llama.cpp closes it after a stream.");
+  ranks::append(result.notes, verdict::doubt_notes(endpoint));
   if (endpoint.cached_tokens > 0) {
     result.notes.push_back(
         fmt::format("The servers took {} of {} prompt tokens from their caches, which flatters TTFT.",

@@ -1,7 +1,9 @@
 // Runs one probe on all ranks.
 #include <fmt/format.h>
 
+#include <utility>
 #include "measure/scenarios.hpp"
+#include "measure/suspension.hpp"
 #include "preflight/transports.hpp"
 #include "probes/judgement.hpp"
 #include "ranks/stop_signal.hpp"
@@ -48,9 +50,7 @@ probes::Session open_session(const JobContext& context, const TestSettings& sett
           .stop_requested = ranks::stop_requested};
 }
 
-}  // namespace
-
-ProbeResult run_probe(const JobContext& context, const preflight::ProbeTest& test) {
+ProbeResult attempt_probe(const JobContext& context, const preflight::ProbeTest& test) {
   ranks::Team& team = context.team;
   const std::string_view name = name_of(test.settings.probe.value());
   ProbeResult result{.test_index = test.index,
@@ -74,6 +74,19 @@ ProbeResult run_probe(const JobContext& context, const preflight::ProbeTest& tes
     }
   });
   if (interrupted) throw ranks::Stopped{};
+  return result;
+}
+
+}  // namespace
+
+ProbeResult run_probe(const JobContext& context, const preflight::ProbeTest& test) {
+  ProbeResult result;
+  const auto attempt = [&] {
+    const ProbeResult dropped = std::exchange(result, attempt_probe(context, test));
+    probes::carry_wrong_data(dropped, result);
+  };
+  const auto notes = repeat_if_suspended(context, "in the probe", attempt);
+  ranks::append(result.notes, notes);
   return result;
 }
 

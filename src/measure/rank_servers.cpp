@@ -101,6 +101,14 @@ serving::Naps RankServers::naps() const {
   return {.computing_s = computes_here ? 1e-3 : idle_s, .idle_s = idle_s};
 }
 
+bool RankServers::sets_checks_apart() const {
+  const TestSettings& settings = test_.settings;
+  if (settings.for_accuracy() || !settings.has_users_lengths()) return false;
+  // Whole batches are sent as one, and check samples must then visit every place in them.
+  return test_.model->decoder() != nullptr || settings.scenario == Scenario::server ||
+         settings.scenario == Scenario::single_stream;
+}
+
 TestResult RankServers::measure(const TimingWindow& window) {
   serving::ServedCounts served;
   const auto server = workload_.make_server(*exchange_, served, naps().computing_s);
@@ -110,7 +118,8 @@ TestResult RankServers::measure(const TimingWindow& window) {
                                      check_,
                                      limits_,
                                      test_.settings.timeout_s,
-                                     feed_ ? &*feed_ : nullptr};
+                                     feed_ ? &*feed_ : nullptr,
+                                     sets_checks_apart()};
   const auto serve_cell = [&](serving::Ledger& ledger, const serving::Observer& observe) {
     serving::Client client(setup, window.demand, *exchange_, ledger);
     serve(client, server.get(), *exchange_, naps(), observe);
@@ -131,6 +140,7 @@ TestResult RankServers::measure(const TimingWindow& window) {
 
 void RankServers::describe(TestResult& result) const {
   const TestSettings& settings = test_.settings;
+  result.checks_apart = sets_checks_apart();
   result.weights = test_.model->weights_origin();
   result.transport_route = records::name_of(*route_);
   if (settings.transport == TransportKind::automatic)

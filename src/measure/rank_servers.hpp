@@ -26,6 +26,7 @@ class RankServers final : public SystemUnderTest {
       collectives::Transport& transport) const;
   [[nodiscard]] kernels::Device& device() const;
   void load_inputs();
+  [[nodiscard]] bool sets_checks_apart() const;
   [[nodiscard]] serving::Naps naps() const;
   TestResult measure(const TimingWindow& window) override;
   void describe(TestResult& result) const override;

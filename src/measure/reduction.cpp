@@ -116,7 +116,7 @@ void add_ranks(TestResult& test, const std::vector<RankReport>& reports) {
   serving::add_stages(test.stages.emplace(), stage_sums, 1 / static_cast<double>(test.requests));
   test.samples_per_s = samples / test.duration_s;
   test.mean_batch = batched / batches;
-  if (servers > 0) test.utilisation = busy_s / servers / test.duration_s;
+  if (servers > 0) test.utilisation = std::min(busy_s / servers / test.duration_s, 1.0);
   if (flops > 0) {
     test.per_sample_flops = flops / samples;
     test.tflop_per_s = flops / test.duration_s * 1e-12;

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "load/rate_search.hpp"
+#include "measure/suspension.hpp"
 #include "records/key_effects.hpp"
 #include "verdict/validity.hpp"
 
@@ -15,7 +16,8 @@ namespace {
 class ScenarioRun {
  public:
   ScenarioRun(const JobContext& context, SystemUnderTest& system, int repeat_index)
-      : team_(context.team),
+      : context_(context),
+        team_(context.team),
         progress_(context.progress),
         system_(system),
         settings_(system.test().settings),
@@ -45,6 +47,7 @@ class ScenarioRun {
     }
     for (RankRow& row : result_.ranks)
       row.wrong_before = wrong_runs_[row.rank] - (verdict::answered_wrongly(row, result_) ? 1 : 0);
+    ranks::append(result_.notes, suspensions_);
     result_.batch_tuned = !settings_.batch;
     result_.search = std::move(steps_);
     system_.conclude(result_, hosts_);
@@ -56,11 +59,15 @@ class ScenarioRun {
     demand.seed = settings_.seed;
     demand.run = next_run_++;
     if (demand.scenario == Scenario::server) demand.bounds = load::Bounds::of(settings_);
-    TestResult result = system_.run(demand, label);
-    if (wrong_earlier_.empty()) wrong_earlier_ = verdict::wrong_answers(result, hosts_);
-    for (const RankRow& row : result.ranks) {
-      if (verdict::answered_wrongly(row, result)) ++wrong_runs_[row.rank];
-    }
+    TestResult result;
+    const auto attempt = [&] {
+      result = system_.run(demand, label);
+      if (wrong_earlier_.empty()) wrong_earlier_ = verdict::wrong_answers(result, hosts_);
+      for (const RankRow& row : result.ranks) {
+        if (verdict::answered_wrongly(row, result)) ++wrong_runs_[row.rank];
+      }
+    };
+    ranks::append(suspensions_, repeat_if_suspended(context_, label, attempt));
     return result;
   }
 
@@ -170,6 +177,7 @@ class ScenarioRun {
     result_.bracket = bracket;
   }
 
+  const JobContext& context_;
   ranks::Team& team_;
   ranks::Progress& progress_;
   SystemUnderTest& system_;
@@ -178,6 +186,7 @@ class ScenarioRun {
   std::vector<int> wrong_runs_;  ///< by rank
   std::vector<std::string> hosts_;
   std::vector<std::string> wrong_earlier_;
+  std::vector<std::string> suspensions_;
   std::vector<records::SearchStep> steps_;
   TestResult result_;
 };

@@ -145,6 +145,8 @@ bool has_safetensors(const fs::path& folder) {
   return present(folder / single_file) || present(folder / shard_index);
 }
 
+std::set<fs::path> checkpoint_files(const fs::path& folder) { return list_files(find_listing(folder)); }
+
 Checkpoint::Checkpoint(const fs::path& folder, std::string_view prefix) : listing_(find_listing(folder)) {
   for (const fs::path& file : list_files(listing_)) tensors_.merge(list_tensors(MappedFile(file), prefix));
 }

@@ -6,6 +6,7 @@
 #include <functional>
 #include <map>
 #include <numeric>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -30,6 +31,9 @@ struct StoredTensor {
 
 /// Whether `folder` has the file that a `Checkpoint` starts from.
 bool has_safetensors(const std::filesystem::path& folder);
+
+/// The files that hold its tensors. Throws InputError.
+std::set<std::filesystem::path> checkpoint_files(const std::filesystem::path& folder);
 
 class Checkpoint {
  public:

@@ -75,11 +75,14 @@ fs::path hub_cache() {
 std::optional<fs::path> cached_snapshot(std::string id) {
   if (const auto slash = id.find('/'); slash != std::string::npos) id.replace(slash, 1, "--");
   const fs::path entry = hub_cache() / ("models--" + id);
-  const fs::path snapshot = entry / "snapshots" / inputs::first_line(entry / "refs" / "main");
+  fs::path snapshot = entry / "snapshots" / inputs::first_line(entry / "refs" / "main");
   std::error_code ignored;
   const bool pickled = fs::exists(snapshot / "pytorch_model.bin", ignored);
-  const bool whole = fs::exists(snapshot / "config.json", ignored) && (has_safetensors(snapshot) || pickled);
-  return whole ? std::optional(snapshot) : std::nullopt;
+  if (!fs::exists(snapshot / "config.json", ignored)) return std::nullopt;
+  if (has_safetensors(snapshot) || pickled) return snapshot;
+  // Nobody should download weights that would then be refused.
+  check_config(snapshot);
+  return std::nullopt;
 }
 
 [[noreturn]] void reject_unknown(const std::string& name) {
@@ -94,9 +97,11 @@ std::optional<fs::path> cached_snapshot(std::string id) {
   }
   if (slashes > 1 || name.find_first_of("./~") == 0 || name.ends_with('/'))
     throw InputError(fmt::format("the model folder '{}' does not exist", name));
+  // One pattern for .json and .safetensors: huggingface_hub 0 keeps only the last --include, and 1 takes only
+  // one pattern for each.
   throw InputError(
-      fmt::format("model '{0}' is neither a folder nor in the Hugging Face cache ({1}); download it with: "
-                  "hf download {0} --include '*.json' --include '*.safetensors'",
+      fmt::format("model '{0}' is neither a folder nor in the Hugging Face cache ({1}). If its model_type is "
+                  "resnet, bert, llama or gptj, download it with: hf download {0} --include '*.[js][sa]*'",
                   name, hub_cache().string()));
 }
 
@@ -136,6 +141,13 @@ std::unique_ptr<Model> open_model(const TestSettings& settings) {
     if (spells(builtin.name) || (!is_folder && spells(builtin.mlperf_name))) return builtin.make(settings);
   }
   return open_pretrained(find_folder(settings.model), settings);
+}
+
+std::vector<fs::path> model_files(const std::string& name) {
+  const fs::path folder = find_folder(name);
+  std::vector files{folder / "config.json"};
+  std::ranges::copy(checkpoint_files(folder), std::back_inserter(files));
+  return files;
 }
 
 }  // namespace hpinfer::models

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <filesystem>
 #include <memory>
 #include <optional>
 #include <string>
@@ -50,5 +51,8 @@ std::vector<BuiltinModel> builtin_models();
 
 /// `settings.model` is a built-in name, a Hugging Face folder or a cached model ID. Throws InputError.
 std::unique_ptr<Model> open_model(const TestSettings& settings);
+
+/// The config and the weights of a model that is not built in. Throws InputError.
+std::vector<std::filesystem::path> model_files(const std::string& name);
 
 }  // namespace hpinfer::models

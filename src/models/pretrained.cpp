@@ -191,17 +191,30 @@ DecoderConfig gptj_config(const Config& config) {
   return gptj;
 }
 
-}  // namespace
-
-std::unique_ptr<Model> open_pretrained(const std::filesystem::path& folder, const TestSettings& settings) {
-  const Config config(folder);
+std::string supported_type(const Config& config) {
   if (!config.has("model_type"))
     config.reject(R"(model_type is missing; it must be "resnet", "bert", "llama" or "gptj")");
   config.require("model_type", {"resnet", "bert", "llama", "gptj"});
   if (config.has("quantization_config"))
     config.reject(
         "it has a quantization_config, and quantised weights cannot be read; use the model's 16-bit weights");
-  const auto type = config.get<std::string>("model_type", "");
+  return config.get<std::string>("model_type", "");
+}
+
+}  // namespace
+
+void check_config(const std::filesystem::path& folder) {
+  const Config config(folder);
+  const std::string type = supported_type(config);
+  if (type == "resnet") resnet_config(config);
+  if (type == "bert") bert_config(config);
+  if (type == "llama") llama_config(config);
+  if (type == "gptj") gptj_config(config);
+}
+
+std::unique_ptr<Model> open_pretrained(const std::filesystem::path& folder, const TestSettings& settings) {
+  const Config config(folder);
+  const std::string type = supported_type(config);
   if (type == "resnet") {
     const ResNetConfig resnet = resnet_config(config);
     return make_resnet(resnet, WeightSource(settings.seed, Checkpoint(folder, "resnet.")));

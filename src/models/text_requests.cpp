@@ -57,7 +57,10 @@ TextRequest::TextRequest(std::span<const std::byte> bytes) {
 
 TextRequests::TextRequests(const TextWorkload& workload, const TestSettings& settings, int vocabulary,
                            int context, bool trained)
-    : seed_(settings.seed), vocabulary_(vocabulary), trained_(trained) {
+    : seed_(settings.seed),
+      vocabulary_(vocabulary),
+      trained_(trained),
+      has_users_lengths_(settings.has_users_lengths()) {
   const std::optional<int> input = settings.input_tokens;
   const std::optional<int> output = settings.output_tokens;
   if (input.value_or(1) < 1 || output.value_or(1) < 1)
@@ -112,8 +115,10 @@ std::vector<std::byte> TextRequests::sample(int index) const {
 
 std::vector<std::byte> TextRequests::check_sample(int index) const {
   const int forced = forced_tokens();
+  // Where it counts as a request, it does the work of one.
+  const int output = has_users_lengths_ ? forced : typical_output();
   std::vector<std::byte> bytes =
-      request(random_key(seed_, "probe").with(index), check_sample_prompt(), typical_output(), forced);
+      request(random_key(seed_, "probe").with(index), check_sample_prompt(), output, forced);
   if (!trained_) return bytes;
   // A trained model gives much the same logits after any noise, and the check's rounding is measured against
   // their spread. A phrase that repeats makes it sure of the next token, and so sets the check samples apart.
@@ -131,8 +136,8 @@ std::size_t TextRequests::max_bytes() const {
 }
 
 int TextRequests::typical_prompt() const {
-  return static_cast<int>(
-      std::lround(std::lerp(mean_of(prompt_), check_sample_prompt(), 1.0 / check_interval)));
+  const double checks_share = has_users_lengths_ ? 0 : 1.0 / check_interval;
+  return static_cast<int>(std::lround(std::lerp(mean_of(prompt_), check_sample_prompt(), checks_share)));
 }
 
 int TextRequests::typical_output() const { return static_cast<int>(std::lround(mean_of(output_))); }

@@ -75,6 +75,7 @@ class TextRequests {
   std::int64_t seed_;
   int vocabulary_;
   bool trained_;
+  bool has_users_lengths_;
 };
 
 }  // namespace hpinfer::models

@@ -133,10 +133,16 @@ class HttpPreflight {
     if (settings_.batch > 1 && !samples.takes_batches())
       test_.refuse("batch", fmt::format("the servers' model takes {:.300}, which is one sample at a time",
                                         settings_.tensors));
-    if (!settings_.batch)
-      settings_.batch = samples.takes_batches() ? load::samples_per_request(settings_.scenario) : 1;
-    if (settings_.scenario == Scenario::multi_stream)
-      settings_.batch = std::min(*settings_.batch, load::samples_per_request(settings_.scenario));
+    const int query = load::samples_per_request(settings_.scenario);
+    int batch = settings_.batch.value_or(samples.takes_batches() ? query : 1);
+    if (settings_.scenario == Scenario::multi_stream) batch = std::min(batch, query);
+    for (const http::ServerInfo& server : ready_.servers) {
+      const int largest = server.largest_batch.value_or(batch);
+      if (settings_.batch && batch > largest)
+        test_.refuse("batch", fmt::format("the servers' model has a max_batch_size of {}", largest));
+      batch = std::min(batch, largest);
+    }
+    settings_.batch = batch;
     if (*settings_.batch * samples.sample_bytes() > max_request_bytes)
       test_.refuse("batch",
                    fmt::format("a request may have {} MiB of tensors at most", max_request_bytes >> 20U));

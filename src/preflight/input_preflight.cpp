@@ -1,6 +1,33 @@
 #include "preflight/input_preflight.hpp"
 
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+#include "preflight/input_digests.hpp"
+
 namespace hpinfer::preflight {
+namespace {
+
+std::vector<std::string> unused_keys(const inputs::TextLines& lines, const TestSettings& settings,
+                                     const models::Model* model) {
+  std::vector<std::string> warnings;
+  if (!lines.other_keys.empty()) {
+    warnings.push_back(fmt::format("{}: these keys are not used, whatever they would change: {:?}",
+                                   lines.path, fmt::to_string(fmt::join(lines.other_keys, ", "))));
+  }
+  const auto has_length = [](const inputs::TextSample& sample) { return sample.output_tokens.has_value(); };
+  if (std::ranges::none_of(lines.samples, has_length)) return warnings;
+  const bool generates = settings.protocol == records::Protocol::openai || (model && model->decoder());
+  if (!generates || settings.output_tokens) {
+    warnings.push_back(fmt::format("{}: the lengths of answers that it gives are not used, since {}",
+                                   lines.path,
+                                   generates ? "output_tokens is set" : "the model writes no text"));
+  }
+  return warnings;
+}
+
+}  // namespace
 
 void InputPreflight::add_dataset(const plan::Test& test, const models::Model* model, ServedTest& ready) {
   const TestSettings& settings = test.settings;
@@ -22,7 +49,24 @@ void InputPreflight::add_dataset(const plan::Test& test, const models::Model* mo
     test.refuse("inputs", "completions take a file of JSON Lines, not a folder");
   if (images != nullptr && !images->left_out.empty()) ready.notes.push_back(images->left_out);
   if (images != nullptr && settings.for_accuracy()) images_for_accuracy_.emplace(settings.inputs, dataset);
+  if (images == nullptr) ready.warnings = unused_keys(*dataset->lines(), settings, model);
   ready.dataset = dataset;
+}
+
+void InputPreflight::add_digests(const models::Model* model, ServedTest& ready,
+                                 const std::function<void()>& heartbeat) {
+  const TestSettings& settings = ready.settings;
+  const auto add = [&](const std::string& kind, const std::string& name, const auto& digest) {
+    const auto [known, is_new] = digests_.try_emplace(kind + '\0' + name);
+    if (is_new) known->second = digest();
+    ready.digests.push_back({kind, name, known->second});
+  };
+  if (model != nullptr && model->weights_origin() != "synthetic")
+    add("weights", settings.model,
+        [&] { return digest_files(models::model_files(settings.model), heartbeat); });
+  if (ready.dataset)
+    add("inputs", settings.inputs, [&] { return digest_samples(*ready.dataset, heartbeat); });
+  if (!settings.labels.empty()) add("labels", settings.labels, [&] { return digest_labels(*ready.dataset); });
 }
 
 void InputPreflight::check_images(ranks::Team& team) const {

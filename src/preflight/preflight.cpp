@@ -1,5 +1,7 @@
 #include "preflight/preflight.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <map>
 #include <memory>
@@ -8,6 +10,7 @@
 #include <variant>
 
 #include "models/text_requests.hpp"
+#include "preflight/input_digests.hpp"
 #include "preflight/input_preflight.hpp"
 #include "preflight/steps.hpp"
 #include "records/key_effects.hpp"
@@ -71,6 +74,7 @@ class RankPreflight {
     ready.settings = test.settings;
     ready.model = model;
     inputs_.add_dataset(test, model.get(), ready);
+    inputs_.add_digests(model.get(), ready, where_.team.heartbeat());
     fill_in_bounds(test, model.get(), ready.settings);
     return ready;
   }
@@ -97,6 +101,14 @@ void agree_on_limits(const collectives::Communicator& world, TransportKind asked
   const bool has_routes_to_try =
       world.any(test.uses_transport) && test.settings.transport == TransportKind::nccl;
   if (has_routes_to_try && !test.settings.for_accuracy()) test.settings.transport = asked;
+}
+
+void check_same_inputs(ranks::Team& team, std::span<const ReadyTest> tests) {
+  std::vector<std::string> lines;
+  for (const auto& [kind, name, digest] : input_digests(tests))
+    lines.push_back(fmt::format("{} {} with the digest {}", kind, name, digest));
+  team.require_same("comparing files", lines,
+                    "The ranks see different files under one name; put them on a shared file system");
 }
 
 }  // namespace
@@ -130,12 +142,18 @@ std::vector<ReadyTest> check_plan(ranks::Team& team, ranks::Hardware& hardware, 
     if (!team.leads()) check_all();
   });
 
+  for (const ReadyTest& test : tests) {
+    if (const auto* http = std::get_if<HttpTest>(&test.kind)) check_ranks_agree(team, *http);
+  }
+  check_same_inputs(team, tests);
+
   for (ReadyTest& test : tests) {
     if (auto* own = std::get_if<RankTest>(&test.kind))
       agree_on_limits(team.world(), plan.tests.at(test->index).settings.transport, *own);
-    if (const auto* http = std::get_if<HttpTest>(&test.kind)) check_ranks_agree(team, *http);
-    if (const auto note = foresee_request_shortage(test->settings, team.world().size()))
-      test->notes.push_back(*note);
+    // One rank's servers may take smaller batches than another's.
+    if (test->settings.protocol && !planning_only)
+      test->settings.batch = static_cast<int>(team.world().min(*test->settings.batch));
+    if (const auto note = foresee_request_shortage(test, team.world().size())) test->notes.push_back(*note);
   }
   if (!planning_only) preflight.check_images();
   return tests;

@@ -8,7 +8,7 @@
 
 #include "engine/decoder_engine.hpp"
 #include "models/dataset.hpp"
-#include "records/settings.hpp"
+#include "records/result.hpp"
 #include "serving/cells.hpp"
 #include "serving/http/discovery.hpp"
 
@@ -21,6 +21,8 @@ struct PlannedTest {
   int index = 0;          ///< its place in the plan
   int finished_runs = 0;  ///< by the job that this one resumes
   std::vector<std::string> notes;
+  std::vector<std::string> warnings;  ///< of the job as a whole, to be said before it starts
+  std::vector<records::InputDigest> digests;
 };
 
 struct ProbeTest : PlannedTest {};

@@ -42,10 +42,34 @@ std::optional<Outlook> outlook_of(const TestSettings& settings, int ranks) {
                  fewest, load::duration_for_s(load::requests_required(0.99, 1), likely_per_s)};
 }
 
+/// Each token takes one reading of the weights, and no device's memory is faster than this.
+std::optional<std::string> slow_stream(const RankTest& test, int ranks) {
+  constexpr double fastest_bytes_per_s = 8e12;
+  const TestSettings& settings = test.settings;
+  const models::Decoder& decoder = *test.model->decoder();
+  const int shards = settings.tensor_parallel.value_or(1);
+  const double request_s = static_cast<double>(decoder.step_weight_bytes(test.precision, shards)) /
+                           fastest_bytes_per_s * decoder.typical_output_tokens();
+  const int clients = settings.clients > 0 ? settings.clients : std::max(ranks / shards, 1);
+  const std::int64_t required = load::requests_required(load::judged_percentile(settings.scenario), 1);
+  if (settings.min_requests >= required ||
+      clients * settings.duration_s / request_s >= static_cast<double>(required))
+    return std::nullopt;
+  return fmt::format(
+      "On any device, {:g} s of {} gives fewer requests than the {} that early stopping needs: use "
+      "--min-requests {}.",
+      settings.duration_s, settings.model, required, required);
+}
+
 }  // namespace
 
-std::optional<std::string> foresee_request_shortage(const TestSettings& settings, int ranks) {
+std::optional<std::string> foresee_request_shortage(const ReadyTest& test, int ranks) {
+  const TestSettings& settings = test->settings;
   if (settings.probe || settings.for_accuracy()) return std::nullopt;
+  const auto* own = std::get_if<RankTest>(&test.kind);
+  if (own != nullptr && std::holds_alternative<TokenServing>(own->serving) &&
+      load::is_stream(settings.scenario))
+    return slow_stream(*own, ranks);
   const std::optional<Outlook> outlook = outlook_of(settings, ranks);
   if (!outlook || settings.min_requests >= outlook->required ||
       outlook->rate_per_s * outlook->longest_s >= static_cast<double>(outlook->required)) {

@@ -43,6 +43,6 @@ void check_http_test(const Site& where, const plan::Test& test, const TestSettin
 void check_ranks_agree(const ranks::Team& team, const HttpTest& test);
 
 /// Where the settings alone show too few requests for early stopping: a note with the duration to use.
-std::optional<std::string> foresee_request_shortage(const TestSettings& settings, int ranks);
+std::optional<std::string> foresee_request_shortage(const ReadyTest& test, int ranks);
 
 }  // namespace hpinfer::preflight

@@ -92,4 +92,19 @@ void reduce_and_judge(std::vector<Measurements> by_rank, Ranks ranks, ProbeResul
   result.valid = result.reasons.empty();
 }
 
+void carry_wrong_data(const ProbeResult& dropped, ProbeResult& result) {
+  const auto key = [](const ProbeRow& row) {
+    return std::tie(row.figure, row.rank, row.peer, row.size_bytes);
+  };
+  for (const ProbeRow& old : dropped.rows) {
+    if (old.wrong == 0) continue;
+    auto row = std::ranges::find(result.rows, key(old), key);
+    if (row == result.rows.end()) continue;
+    row->checked += old.checked;
+    row->wrong += old.wrong;
+  }
+  for (const std::string& reason : dropped.reasons) result.reasons.push_back("in a dropped run, " + reason);
+  result.valid &= dropped.reasons.empty();
+}
+
 }  // namespace hpinfer::probes

@@ -13,4 +13,7 @@ namespace hpinfer::probes {
 void reduce_and_judge(std::vector<Measurements> by_rank, std::span<const RankInfo> ranks,
                       ProbeResult& result);
 
+/// A suspension spoils the times of a run, but is no excuse for what was wrong in it.
+void carry_wrong_data(const ProbeResult& dropped, ProbeResult& result);
+
 }  // namespace hpinfer::probes

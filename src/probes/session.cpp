@@ -27,10 +27,11 @@ std::unique_ptr<collectives::TimedTraffic> Session::open_traffic(const collectiv
   const double limit_s = settings.timeout_s + std::min(settings.timeout_s / 2, 10.0) + 3;
   const collectives::Wait wait = [this, spins, limit_s](const std::function<bool()>& ready) {
     const double begin_s = now_s();
+    const std::int64_t begin_awake_ns = collectives::awake_ns();
     const auto look = [&] {
       if (ready()) return true;
       beat();
-      if (now_s() < begin_s + limit_s) return false;
+      if (now_s() < begin_s + limit_s || collectives::awake_s_since(begin_awake_ns) < limit_s) return false;
       throw std::runtime_error(fmt::format("a transfer has not ended after {:g} s (see --timeout)", limit_s));
     };
     if (!spins) {

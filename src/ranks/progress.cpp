@@ -9,6 +9,7 @@
 #include <filesystem>
 #include <utility>
 
+#include "records/console.hpp"
 #include "records/text.hpp"
 
 namespace hpinfer::ranks {
@@ -70,7 +71,7 @@ void Progress::write(const std::string& line, bool stays) {
   if (!speaks_) return;
   // Launchers pass on whole lines only, so the bar is a line, kept from wrapping, that the next one replaces.
   const char* const erase_bar = std::exchange(bar_shown_, !stays) ? "\x1b[1A\x1b[2K" : "";
-  fmt::print(stderr, "{}{}\n", erase_bar, stays ? line : fmt::format("\x1b[?7l{}\x1b[?7h", line));
+  records::say(erase_bar + (stays ? line : fmt::format("\x1b[?7l{}\x1b[?7h", line)));
 }
 
 }  // namespace hpinfer::ranks

@@ -8,8 +8,12 @@
 #include <utility>
 
 #include "kernels/device.hpp"
+#include "ranks/stop_signal.hpp"
+#include "records/console.hpp"
 #include "records/result.hpp"
+#include "records/text.hpp"
 #include "telemetry/inventory.hpp"
+#include "telemetry/launcher.hpp"
 
 namespace hpinfer::ranks {
 namespace {
@@ -30,10 +34,31 @@ std::vector<int> number_keys(const std::vector<Key>& keys) {
   return numbered;
 }
 
+/// MPI waits for every rank, and does not tell for which. Rank 0 says so, or the last rank if rank 0 is the
+/// one.
+void watch_mpi(Sentry& sentry, std::string_view phase, double timeout_s) {
+  const telemetry::Launch launch = telemetry::launch();
+  const double limit_s = timeout_s + 10 + 0.1 * launch.ranks;
+  if (launch.rank > 0 && launch.rank < launch.ranks - 1) {
+    sentry.watch("", limit_s + 4);
+    return;
+  }
+  sentry.watch(
+      fmt::format("rank {} on {}, while {} MPI: no progress for {:.0f} s (see --timeout). It waits for "
+                  "all {} rank(s), so any node or the network may be at fault; to find out which, try "
+                  "each half of the nodes",
+                  launch.rank, telemetry::host_name(), phase, limit_s, launch.ranks),
+      limit_s + (launch.rank > 0 ? 2 : 0));
+}
+
 }  // namespace
 
-Team::Team() : world_(collectives::Communicator::world()), node_(world_.split_by_node()), watchdog_(world_) {
-  const collectives::WaitActions actions{heartbeat(),
+Team::Team(Sentry& sentry)
+    : sentry_(sentry),
+      world_(collectives::Communicator::world()),
+      node_(world_.split_by_node()),
+      watchdog_(world_, sentry) {
+  const collectives::WaitActions actions{[this] { watchdog_.beat(); },
                                          [this](double waited_s) { watchdog_.check_transfer(waited_s); }};
   world_.while_waiting(actions);
   node_.while_waiting(actions);
@@ -45,24 +70,31 @@ Team::Team() : world_(collectives::Communicator::world()), node_(world_.split_by
   nodes_ = number_keys(all_gather(world_, first_on_node));
 }
 
-int Team::run(const std::function<records::ExitStatus(Team&)>& body) {
+int Team::run(double timeout_s, const std::function<records::ExitStatus(Team&)>& body) {
   // Streams that share a hardware queue wait for each other, and CUDA has 8 queues unless it is told
   // otherwise. MPI may be the first to start CUDA.
   setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32", 0);
+  records::outlive_failed_writes();
+  Sentry sentry(telemetry::launch().rank == 0);
+  watch_mpi(sentry, "starting", timeout_s);
   const collectives::MpiSession session;
-  Team team;
+  Team team(sentry);
   int status = records::exit_broken;
   team.together("starting", [&] {
     try {
       status = body(team);
     } catch (const AgreedError& error) {
-      if (team.leads() && *error.what() != '\0') fmt::print(stderr, "hpinfer: {}\n", error.what());
+      if (team.leads() && *error.what() != '\0') records::say(fmt::format("hpinfer: {}", error.what()));
       status = error.status;
+    } catch (const Stopped&) {
+      if (team.leads()) records::say("hpinfer: stopped by a signal, before any test");
+      status = records::exit_stopped;
     }
     // The launcher may end the other ranks as soon as one exits with an error.
     std::fflush(nullptr);
     team.watchdog_.finish(team.world_);
   });
+  watch_mpi(sentry, "ending", timeout_s);
   // Open MPI 5's mpirun can crash when ranks on several nodes exit with an error at once.
   return team.leads() ? status : records::exit_valid;
 }
@@ -86,16 +118,32 @@ std::string Team::message_of(const std::exception& error) const {
   return of_device && diagnosis_ ? fmt::format("{}\n{}", error.what(), diagnosis_()) : error.what();
 }
 
+void Team::beat() {
+  watchdog_.beat();
+  if (interruptible_ && stop_requested()) throw Stopped{};
+}
+
 void Team::agree(const std::string& phase, const std::function<void()>& work) {
+  insist(phase, [&] {
+    interruptible_ = true;
+    work();
+  });
+  if (world_.any(stop_requested())) throw Stopped{};
+}
+
+void Team::insist(const std::string& phase, const std::function<void()>& work) {
   enter(phase);
   Failure failure;
   try {
     work();
+  } catch (const Stopped&) {
+    request_stop();
   } catch (const InputError& error) {
     failure = {records::exit_bad_input, place_, error.what()};
   } catch (const std::exception& error) {
     failure = {records::exit_broken, place_, message_of(error)};
   }
+  interruptible_ = false;
   const bool failed = failure.status != records::exit_valid;
   const std::int64_t failures = world_.sum(failed ? 1 : 0);
   if (failures == 0) return;
@@ -114,12 +162,30 @@ void Team::together(const std::string& phase, const std::function<void()>& work)
     work();
   } catch (const AgreedError&) {
     throw;
+  } catch (const Stopped&) {
+    throw;
   } catch (const std::exception& error) {
     // Where many ranks fail at once, the first to speak ends the others before they repeat it.
     if (!leads()) std::this_thread::sleep_for(std::chrono::milliseconds(500 + 100 * (world_.rank() % 16)));
-    fmt::print(stderr, "hpinfer: {}: {}\n", place_, message_of(error));
-    collectives::abort_job(records::exit_broken);
+    watchdog_.end_job(fmt::format("{}: {}", place_, message_of(error)));
   }
+}
+
+void Team::require_same(const std::string& phase, const std::vector<std::string>& lines,
+                        std::string_view advice) {
+  std::vector<std::string> first = lines;
+  broadcast(world_, first);
+  insist(phase, [&] {
+    if (const auto pair = records::first_difference(lines, first))
+      throw InputError(
+          fmt::format("it has '{}' where rank 0 has '{}'. {}", pair->first, pair->second, advice));
+  });
+}
+
+void Team::print(std::string_view text) {
+  insist("printing the report", [&] {
+    if (leads()) records::print(text);
+  });
 }
 
 }  // namespace hpinfer::ranks

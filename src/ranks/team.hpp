@@ -4,6 +4,7 @@
 #include <functional>
 #include <stdexcept>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "collectives/mpi/communicator.hpp"
@@ -63,7 +64,8 @@ auto decided_by_first(const collectives::Communicator& group, const Decide& deci
 class Team {
  public:
   /// Runs `body` on every rank, reports an error once, and returns the job's exit status on rank 0.
-  static int run(const std::function<records::ExitStatus(Team&)>& body);
+  /// MPI has `timeout_s` to start and to end, and a little more.
+  static int run(double timeout_s, const std::function<records::ExitStatus(Team&)>& body);
 
   [[nodiscard]] const collectives::Communicator& world() const { return world_; }
   [[nodiscard]] const collectives::Communicator& node() const { return node_; }
@@ -79,23 +81,32 @@ class Team {
   /// What to add to the message of a `kernels::DeviceError`; empty for nothing.
   void set_diagnosis(std::function<std::string()> diagnosis) { diagnosis_ = std::move(diagnosis); }
   void set_timeout(double seconds) { watchdog_.set_timeout(seconds); }
-  /// Long work calls this to show that it is moving.
-  void beat() { watchdog_.beat(); }
+  [[nodiscard]] Sentry& sentry() { return sentry_; }
+  /// Long work calls this to show that it is moving. Within `agree`, it throws Stopped after a stop signal.
+  void beat();
   [[nodiscard]] std::function<void()> heartbeat() {
     return [this] { beat(); };
   }
 
-  /// For work in which no rank needs another. If it throws on any rank, all throw an AgreedError.
-  /// `phase` completes "while ...".
+  /// For work in which no rank needs another. If it throws on any rank, all throw an AgreedError, and
+  /// after a stop signal all throw Stopped. `phase` completes "while ...".
   void agree(const std::string& phase, const std::function<void()>& work);
+  /// Like `agree`, for work that a stop signal must not cut short.
+  void insist(const std::string& phase, const std::function<void()>& work);
   /// For work that the ranks do together. If it throws, the others cannot be told, so the job is aborted.
   void together(const std::string& phase, const std::function<void()>& work);
 
+  /// Collective. Throws an AgreedError, which ends in `advice`, unless all ranks have rank 0's `lines`.
+  void require_same(const std::string& phase, const std::vector<std::string>& lines, std::string_view advice);
+  /// Collective. Rank 0 writes its `text` to standard output.
+  void print(std::string_view text);
+
  private:
-  Team();
+  explicit Team(Sentry& sentry);
   void enter(const std::string& phase);
   [[nodiscard]] std::string message_of(const std::exception& error) const;
 
+  Sentry& sentry_;
   collectives::Communicator world_;
   collectives::Communicator node_;
   Watchdog watchdog_;
@@ -104,6 +115,7 @@ class Team {
   std::string device_;
   std::string place_;
   std::function<std::string()> diagnosis_;
+  bool interruptible_ = false;
 };
 
 }  // namespace hpinfer::ranks

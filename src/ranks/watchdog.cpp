@@ -3,11 +3,10 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <condition_variable>
-#include <cstdlib>
 #include <utility>
 
 #include "ranks/stop_signal.hpp"
+#include "records/console.hpp"
 #include "records/errors.hpp"
 #include "records/settings.hpp"
 #include "records/wire.hpp"
@@ -15,7 +14,8 @@
 namespace hpinfer::ranks {
 namespace {
 
-using collectives::now_ns;
+using collectives::awake_ns;
+using collectives::awake_s_since;
 
 struct Pulse {
   std::string place;  ///< empty: the rank has finished
@@ -23,47 +23,52 @@ struct Pulse {
   bool stop = false;  ///< a signal that reached one rank goes round to all
 };
 
-double seconds_since(std::int64_t time_ns) { return static_cast<double>(now_ns() - time_ns) * 1e-9; }
-
 double pulse_gap_s(double timeout_s) { return std::min(timeout_s / 4, 5.0); }
 
-void report_silence(const std::string& place, double timeout_s) {
-  fmt::print(stderr, "hpinfer: {}: no progress for {:g} s (see --timeout)\n", place, timeout_s);
+std::string silence_of(const std::string& place, double timeout_s) {
+  return fmt::format("{}: no progress for {:g} s (see --timeout)", place, timeout_s);
 }
 
 }  // namespace
 
-Watchdog::Watchdog(const collectives::Communicator& world)
-    : ring_(world),
+Watchdog::Watchdog(const collectives::Communicator& world, Sentry& sentry)
+    : sentry_(sentry),
+      ring_(world),
       next_((world.rank() + 1) % world.size()),
       previous_place_(
           fmt::format("rank {}, while starting", (world.rank() + world.size() - 1) % world.size())),
       previous_timeout_s_(TestSettings{}.timeout_s),
-      heard_ns_(now_ns()),
-      beat_ns_(heard_ns_),
+      heard_ns_(awake_ns()),
       timeout_s_(previous_timeout_s_),
-      place_(fmt::format("rank {}, while starting", world.rank())),
-      thread_([this](const std::stop_token& stop) { watch_own_beat(stop); }) {}
+      place_(fmt::format("rank {}, while starting", world.rank())) {}
 
 void Watchdog::set_place(std::string place) {
-  {
-    const std::scoped_lock lock(place_mutex_);
-    place_ = std::move(place);
-  }
-  beat_ns_ = now_ns();
-  tell_next(place_);
+  place_ = std::move(place);
+  announce();
 }
 
 void Watchdog::set_timeout(double seconds) {
-  beat_ns_ = now_ns();
   timeout_s_ = seconds;
+  announce();
+}
+
+void Watchdog::announce() {
+  // The next rank gets the first turn to say it.
+  sentry_.watch(silence_of(place_, timeout_s_), timeout_s_ + 2 * pulse_gap_s(timeout_s_) + 2);
   tell_next(place_);
+}
+
+void Watchdog::end_job(const std::string& complaint) const {
+  sentry_.watch("", 60);
+  sentry_.wait_for_save();
+  records::say("hpinfer: " + complaint);
+  collectives::abort_job(records::exit_broken);
 }
 
 void Watchdog::tell_next(std::string text) {
   told_to_stop_ = stop_requested();
   ring_.send(next_, records::encode(Pulse{std::move(text), timeout_s_, told_to_stop_}));
-  told_ns_ = now_ns();
+  told_ns_ = awake_ns();
 }
 
 void Watchdog::hear_previous() {
@@ -73,31 +78,28 @@ void Watchdog::hear_previous() {
     previous_place_ = std::move(pulse.place);
     previous_timeout_s_ = pulse.timeout_s;
     if (pulse.stop) request_stop();
-    heard_ns_ = now_ns();
+    heard_ns_ = awake_ns();
   }
 }
 
 void Watchdog::beat() {
-  if (seconds_since(beat_ns_) < 0.01) return;
-  beat_ns_ = now_ns();
-  const bool due = seconds_since(told_ns_) > pulse_gap_s(timeout_s_) || told_to_stop_ != stop_requested();
+  if (sentry_.silent_s() < 0.01) return;
+  sentry_.beat();
+  const bool due = awake_s_since(told_ns_) > pulse_gap_s(timeout_s_) || told_to_stop_ != stop_requested();
   if (due && !finished_) tell_next(place_);
   hear_previous();
   if (previous_finished_ ||
-      seconds_since(heard_ns_) < previous_timeout_s_ + pulse_gap_s(previous_timeout_s_)) {
+      awake_s_since(heard_ns_) < previous_timeout_s_ + pulse_gap_s(previous_timeout_s_)) {
     return;
   }
-  report_silence(previous_place_, previous_timeout_s_);
-  collectives::abort_job(records::exit_broken);
+  end_job(silence_of(previous_place_, previous_timeout_s_));
 }
 
 void Watchdog::check_transfer(double waited_s) {
   // A silent rank is named first, and the first rank to speak ends the others before they repeat it.
   const double turn_s = 1 + 0.25 * (next_ % 8);
   if (waited_s < timeout_s_ + 2 * pulse_gap_s(timeout_s_) + turn_s) return;
-  fmt::print(stderr, "hpinfer: {}: a transfer has not ended after {:g} s (see --timeout)\n", place_,
-             timeout_s_.load());
-  collectives::abort_job(records::exit_broken);
+  end_job(fmt::format("{}: a transfer has not ended after {:g} s (see --timeout)", place_, timeout_s_));
 }
 
 void Watchdog::finish(const collectives::Communicator& world) {
@@ -108,21 +110,6 @@ void Watchdog::finish(const collectives::Communicator& world) {
     hear_previous();
     return previous_finished_ && ring_.flushed();
   });
-}
-
-void Watchdog::watch_own_beat(const std::stop_token& stop) {
-  std::condition_variable_any wake;
-  std::unique_lock lock(place_mutex_);
-  // Counted in naps, so that the time for which a whole job was suspended does not count.
-  constexpr std::chrono::duration<double> nap(0.25);
-  double silent_s = 0;
-  for (std::int64_t seen = 0; !wake.wait_for(lock, stop, nap, [&] { return stop.stop_requested(); });) {
-    silent_s = std::exchange(seen, beat_ns_) == beat_ns_ ? silent_s + nap.count() : 0;
-    // The next rank gets the first turn to say it.
-    if (silent_s < timeout_s_ + 2 * pulse_gap_s(timeout_s_) + 2) continue;
-    report_silence(place_, timeout_s_);
-    std::_Exit(records::exit_broken);
-  }
 }
 
 }  // namespace hpinfer::ranks

@@ -1,23 +1,21 @@
 // Ends a job that has stopped moving, and names the rank that stopped.
 #pragma once
 
-#include <atomic>
 #include <cstdint>
-#include <mutex>
 #include <string>
-#include <thread>
 
 #include "collectives/mpi/mailbox.hpp"
+#include "ranks/sentry.hpp"
 
 namespace hpinfer::ranks {
 
 /// A rank that works or waits calls `beat`, and so tells the next rank in a ring that it is alive. Only a
-/// rank that is stuck falls silent, so those that wait for it are not blamed. A thread covers the case in
+/// rank that is stuck falls silent, so those that wait for it are not blamed. The sentry covers the case in
 /// which no rank is left to notice.
 class Watchdog {
  public:
   /// Collective.
-  explicit Watchdog(const collectives::Communicator& world);
+  Watchdog(const collectives::Communicator& world, Sentry& sentry);
   Watchdog(const Watchdog&) = delete;
   Watchdog& operator=(const Watchdog&) = delete;
   ~Watchdog() = default;
@@ -29,14 +27,17 @@ class Watchdog {
   void beat();
   /// Ends the job if a transfer has taken this long although no rank has fallen silent.
   void check_transfer(double waited_s);
+  /// Says why, once rank 0 has had the time to save, and ends all ranks.
+  [[noreturn]] void end_job(const std::string& complaint) const;
   /// Collective, and the last call.
   void finish(const collectives::Communicator& world);
 
  private:
   void tell_next(std::string text);
   void hear_previous();
-  void watch_own_beat(const std::stop_token& stop);
+  void announce();
 
+  Sentry& sentry_;
   collectives::Mailbox ring_;
   int next_;
   std::string previous_place_;
@@ -46,11 +47,8 @@ class Watchdog {
   double previous_timeout_s_;
   std::int64_t heard_ns_;
   std::int64_t told_ns_ = 0;
-  std::atomic<std::int64_t> beat_ns_;
-  std::atomic<double> timeout_s_;
-  std::mutex place_mutex_;
+  double timeout_s_;
   std::string place_;
-  std::jthread thread_;
 };
 
 }  // namespace hpinfer::ranks

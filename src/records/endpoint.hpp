@@ -6,7 +6,25 @@
 #include <string>
 #include <vector>
 
+#include "records/settings.hpp"
+
 namespace hpinfer::records {
+
+/// What is amiss with a reply that still counts.
+enum class Doubt : std::uint8_t {
+  one_piece,
+  no_text,
+  bunched,
+  token_count,
+  prompt_count,
+  server_time,
+  other_model,
+  cacheable
+};
+constexpr auto spellings(Doubt /*tag*/) {
+  return words("one-piece", "no-text", "bunched", "token-count", "prompt-count", "server-time", "other-model",
+               "cacheable");
+}
 
 /// One server, judged by its clients.
 struct ServerRow {
@@ -20,7 +38,7 @@ struct ServerRow {
   std::optional<double> residual;  ///< the worst of its probes
 };
 
-/// The HTTP requests to one server that failed in one way.
+/// The HTTP requests to one server that failed in one way, or raised one kind of doubt.
 struct ErrorRow {
   std::string url;
   std::string kind;  ///< such as "timeout" or "http-429"
@@ -42,6 +60,7 @@ struct EndpointFigures {
   double client_busy = 0;                     ///< of the busiest rank
   std::vector<ServerRow> servers;
   std::vector<ErrorRow> errors;
+  std::vector<ErrorRow> doubts;  ///< of replies that count, though something in them casts doubt on a figure
 };
 
 }  // namespace hpinfer::records

@@ -229,7 +229,7 @@ struct TestResult {
   bool valid = false;
   std::vector<std::string> reasons;  ///< why it is not valid
   std::vector<std::string> notes;    ///< what was not measured, and other things worth knowing
-  std::string limited_by;            ///< "device", "network", "host", "offered load", "client" or "server"
+  std::string limited_by;  ///< "device", "network", "host", "offered load", "client", "server" or "none"
   std::optional<double> residual;
   std::optional<double> residual_limit;
   std::string start_utc;
@@ -271,6 +271,7 @@ struct TestResult {
   std::optional<RateBracket> bracket;
   std::optional<double> duration_needed_s;  ///< where early stopping lacked requests
   std::vector<RouteTrial> route_trials;
+  bool checks_apart = false;  ///< check samples ran beside the requests, and count in no figure
 };
 
 /// One figure over the valid runs of a repeated test.
@@ -282,11 +283,10 @@ struct RepeatSummary {
   double deviation = 0;  ///< the sample standard deviation
   double lowest = 0;
   double highest = 0;
-  double ci95_low = 0;  ///< Student's interval for the mean
+  double ci95_low = 0;  ///< Student's interval for the mean, cut off at 0
   double ci95_high = 0;
 };
 
-/// Where a rank ran.
 /// Whether a test's requests pass through this stage.
 inline bool has_stage(const TestResult& test, double Stages::* stage) {
   if (stage == &Stages::send_lag_ms || stage == &Stages::pack_ms) return true;
@@ -295,6 +295,7 @@ inline bool has_stage(const TestResult& test, double Stages::* stage) {
   return test.endpoint.has_value() == (stage == &Stages::request_response_ms || stage == &Stages::unpack_ms);
 }
 
+/// Where a rank ran.
 struct RankInfo {
   int rank = 0;
   int node = 0;
@@ -320,6 +321,13 @@ struct RankInfo {
   std::optional<int> multiprocessors;
   std::optional<int> memory_bus_bits;
   int gpus_on_node = 0;  ///< NVIDIA GPUs on the PCI bus, used or not
+};
+
+/// What identifies the contents of one of the job's files or folders.
+struct InputDigest {
+  std::string kind;  ///< "weights", "inputs", "labels" or "baseline"
+  std::string name;  ///< as it was given
+  std::string digest;
 };
 
 struct JobResult {
@@ -352,6 +360,8 @@ struct JobResult {
   std::optional<Acceptance> acceptance;
   std::string simulation;  ///< what stood in for the hardware; empty in a measurement
   bool published = false;  ///< a small copy to share, without names, paths or traces
+  std::vector<InputDigest> input_digests;
+  std::vector<Property> accept_terms;  ///< those of [accept] that have a value, given or by default
 };
 
 }  // namespace hpinfer::records

@@ -109,6 +109,8 @@ struct TestSettings {
   Mode mode = Mode::performance;
 
   [[nodiscard]] bool for_accuracy() const { return mode == Mode::accuracy; }
+  /// Then a language model's check samples are unlike its requests.
+  [[nodiscard]] bool has_users_lengths() const { return input_tokens || output_tokens || !inputs.empty(); }
   /// Then a rank's rate depends on its own device alone.
   [[nodiscard]] bool rates_devices() const {
     return !probe && scenario == Scenario::offline && placement == Placement::local && !for_accuracy();

@@ -107,4 +107,11 @@ std::string format_utc(std::chrono::system_clock::time_point time) {
   return fmt::format("{:%FT%T}Z", std::chrono::floor<std::chrono::milliseconds>(time));
 }
 
+std::optional<std::pair<std::string, std::string>> first_difference(std::span<const std::string> one,
+                                                                    std::span<const std::string> other) {
+  const auto [here, there] = std::ranges::mismatch(one, other);
+  if (here == one.end() && there == other.end()) return std::nullopt;
+  return std::pair(here == one.end() ? "nothing" : *here, there == other.end() ? "nothing" : *there);
+}
+
 }  // namespace hpinfer::records

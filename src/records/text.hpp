@@ -2,9 +2,11 @@
 #pragma once
 
 #include <chrono>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 namespace hpinfer::records {
@@ -21,6 +23,10 @@ std::string last_part(std::string_view path);
 /// The choice with the same letters as `word`, or else the fewest edits from it, whatever the letter case.
 /// `choices` is not empty.
 std::string nearest(std::string_view word, std::span<const std::string> choices);
+
+/// Where two lists first differ, each one's entry or "nothing". Empty if they are equal.
+std::optional<std::pair<std::string, std::string>> first_difference(std::span<const std::string> one,
+                                                                    std::span<const std::string> other);
 
 /// "1.34 GB", in powers of 1000.
 std::string format_bytes(double bytes);

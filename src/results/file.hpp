@@ -2,22 +2,37 @@
 #pragma once
 
 #include <filesystem>
+#include <memory>
 #include <string>
-#include <string_view>
 
 #include "records/result.hpp"
+#include "results/whole_file.hpp"
 
 namespace hpinfer::results {
 
-/// Throws InputError unless `save` could write there, and would replace nothing unasked.
-void check_writable(const std::filesystem::path& path, bool overwrite);
+class Hdf5Image;
 
-/// Replaces the file in one step. On failure it throws std::runtime_error and leaves the last file whole.
+/// For a result that is saved again and again while runs are appended to it. Each run is encoded only once.
+class GrowingFile {
+ public:
+  GrowingFile();
+  ~GrowingFile();
+  GrowingFile(const GrowingFile&) = delete;
+  GrowingFile& operator=(const GrowingFile&) = delete;
+
+  /// Encodes them now, which makes the next save short.
+  void add_new_runs(const JobResult& result, const Heartbeat& heartbeat);
+  /// As `replace_file` does.
+  void save(const JobResult& result, const std::filesystem::path& path, const Heartbeat& heartbeat);
+
+ private:
+  std::unique_ptr<Hdf5Image> image_;
+};
+
 void save(const JobResult& result, const std::filesystem::path& path);
-void save_text(std::string_view text, const std::filesystem::path& path);
 
 /// Throws InputError for a file that is missing, foreign, damaged or of a newer format.
-JobResult load(const std::filesystem::path& path);
+JobResult load(const std::filesystem::path& path, const Heartbeat& heartbeat = [] {});
 
 /// "1.14.6"
 std::string hdf5_version();

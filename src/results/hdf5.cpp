@@ -100,6 +100,13 @@ void Group::add_column(const std::string& name, const std::vector<Stored>& value
   create_column(*group_, name, values).createAttribute("units", std::string(units));
 }
 
+void Group::remove(const std::string& name) const {
+  if (group_->hasAttribute(name)) group_->deleteAttribute(name);
+  if (group_->exist(name)) group_->unlink(name);
+}
+
+std::size_t Group::size() const { return group_->getNumberObjects(); }
+
 std::optional<Group> Group::group(const std::string& name) const {
   if (!group_->exist(name)) return std::nullopt;
   return Group(group_->getGroup(name));
@@ -135,19 +142,23 @@ HPINFER_STORE_AS(std::int64_t);
 HPINFER_STORE_AS(double);
 HPINFER_STORE_AS(std::string);
 
-std::vector<std::byte> make_hdf5(const RootVisitor& fill) {
+Hdf5Image::Hdf5Image() {
   const HighFive::SilenceHDF5 silence;
   HighFive::FileAccessProps access;
-  std::vector<std::byte> image;
-  access.add(InMemory{&image});
+  access.add(InMemory{&bytes_});
   // The 1.8 format has checksums on its metadata, and every reader in use knows it.
   access.add(HighFive::FileVersionBounds(H5F_LIBVER_V18, H5F_LIBVER_V18));
-  {
-    HighFive::File file("hpinfer result in memory", HighFive::File::Truncate, access);
-    fill(Group(file.getGroup("/")));
-    file.flush();  // closing would only log a failure
-  }
-  return image;
+  file_ = std::make_unique<HighFive::File>(fmt::format("hpinfer result in memory at {}", fmt::ptr(this)),
+                                           HighFive::File::Truncate, access);
+}
+
+Hdf5Image::~Hdf5Image() = default;
+
+Group Hdf5Image::root() const { return Group(file_->getGroup("/")); }
+
+std::span<const std::byte> Hdf5Image::bytes() {
+  file_->flush();
+  return bytes_;
 }
 
 void read_hdf5(const std::filesystem::path& path, const RootVisitor& read) {

@@ -6,13 +6,15 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
 namespace HighFive {
+class File;
 class Group;
-}
+}  // namespace HighFive
 
 namespace hpinfer::results {
 
@@ -26,7 +28,11 @@ class Group {
   void add_attribute(const std::string& name, const Stored& value) const;
   template <class Stored>
   void add_column(const std::string& name, const std::vector<Stored>& values, std::string_view units) const;
+  /// The attribute, column or group of that name, if there is one.
+  void remove(const std::string& name) const;
 
+  /// The count of its columns and groups.
+  [[nodiscard]] std::size_t size() const;
   [[nodiscard]] std::optional<Group> group(const std::string& name) const;
   template <class Stored>
   [[nodiscard]] std::optional<Stored> attribute(const std::string& name) const;
@@ -39,9 +45,22 @@ class Group {
 
 using RootVisitor = std::function<void(const Group&)>;
 
-/// The bytes of a file whose root `fill` writes. It is built in memory, because HDF5 recovers badly from a
-/// write that fails.
-std::vector<std::byte> make_hdf5(const RootVisitor& fill);
+/// An open file in memory, where HDF5 meets no write that fails: it recovers badly from one.
+class Hdf5Image {
+ public:
+  Hdf5Image();
+  ~Hdf5Image();
+  Hdf5Image(const Hdf5Image&) = delete;
+  Hdf5Image& operator=(const Hdf5Image&) = delete;
+
+  [[nodiscard]] Group root() const;
+  /// A whole file, until the next change. It is marked as open, which readers ignore in the 1.8 format.
+  [[nodiscard]] std::span<const std::byte> bytes();
+
+ private:
+  std::vector<std::byte> bytes_;
+  std::unique_ptr<HighFive::File> file_;
+};
 
 /// Takes no lock, and prints no error: it throws.
 void read_hdf5(const std::filesystem::path& path, const RootVisitor& read);

@@ -165,6 +165,15 @@ std::string predictions_as_json_lines(const JobResult& result) {
   return lines;
 }
 
+std::vector<Property> terms_of(const AcceptSettings& accept) {
+  const Json members = with_members(Json(), accept, {"baseline"});
+  std::vector<Property> terms;
+  for (const auto& [name, value] : members.items()) {
+    if (!value.empty()) terms.push_back({name, value.dump(-1, ' ', false, Json::error_handler_t::replace)});
+  }
+  return terms;
+}
+
 std::string keys_as_json() {
   std::vector<std::string> lines;
   for (const records::Key& key : records::keys()) {

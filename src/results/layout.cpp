@@ -114,10 +114,6 @@ void write_member(const Group& parent, const std::string& name, const T& value) 
     if (value) write_member(parent, name, *value);
   } else if constexpr (Record<T>) {
     write_record(parent.add_group(name), value);
-  } else if constexpr (is_list_of_groups<T>) {
-    const auto tests = parent.add_group(name);
-    for (std::size_t index = 0; index < value.size(); ++index)
-      write_member(tests, name_of_test(index), value[index]);
   } else if constexpr (std::is_same_v<T, Texts>) {
     parent.add_column(name, value, "text");
   } else if constexpr (is_vector<T>) {
@@ -131,9 +127,6 @@ template <class T>
 void read_group(const Group& group, T& value) {
   if constexpr (Record<T>) {
     read_record(group, value);
-  } else if constexpr (is_list_of_groups<T>) {
-    while (const auto test = group.group(name_of_test(value.size())))
-      read_record(*test, value.emplace_back());
   } else {
     read_table(group, value, std::identity());
   }
@@ -162,11 +155,41 @@ bool read_member(const Group& parent, const std::string& name, T& value) {
 
 }  // namespace
 
-void write_result(const Group& root, const JobResult& result) { write_record(root, result); }
+void write_new_runs(const Group& root, const JobResult& result, const Heartbeat& heartbeat) {
+  for_each_member(result, [&]<class T>(const std::string& name, const T& runs) {
+    if constexpr (is_list_of_groups<T>) {
+      const Group list = root.group(name) ? *root.group(name) : root.add_group(name);
+      for (std::size_t index = list.size(); index < runs.size(); ++index, heartbeat())
+        write_member(list, name_of_test(index), runs[index]);
+    }
+  });
+}
 
-JobResult read_result(const Group& root) {
+void write_job(const Group& root, const JobResult& result) {
+  for_each_member(result, [&]<class T>(const std::string& name, const T& value) {
+    // HDF5 never frees the text of an attribute, and a deck may be long.
+    if constexpr (std::is_same_v<T, std::string>) {
+      if (root.attribute<T>(name) == value) return;
+    }
+    if constexpr (!is_list_of_groups<T>) {
+      root.remove(name);
+      write_member(root, name, value);
+    }
+  });
+}
+
+JobResult read_result(const Group& root, const Heartbeat& heartbeat) {
   JobResult result;
-  read_record(root, result);
+  for_each_member(result, [&]<class T>(const std::string& name, T& value) {
+    if constexpr (is_list_of_groups<T>) {
+      const std::optional<Group> list = root.group(name);
+      if (!list) return;
+      for (; const auto run = list->group(name_of_test(value.size())); heartbeat())
+        read_record(*run, value.emplace_back());
+    } else {
+      read_member(root, name, value);
+    }
+  });
   return result;
 }
 

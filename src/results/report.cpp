@@ -77,6 +77,15 @@ std::string weights_of(const JobResult& result) {
   return fmt::to_string(fmt::join(sources, ", "));
 }
 
+std::string servers_of(const JobResult& result) {
+  const auto outside =
+      std::ranges::count_if(result.tests, [](const TestResult& test) { return test.endpoint.has_value(); });
+  if (outside == 0) return {};
+  const bool only = outside == std::ssize(result.tests) && result.probes.empty();
+  return fmt::format("outside{}, on hardware that is not known. The ranks above are only their clients",
+                     only ? "" : " in some tests");
+}
+
 std::string header(const JobResult& result) {
   return field("hpinfer", fmt::format("{}, commit {}, ruleset {}", value_of(result.build, "version"),
                                       value_of(result.build, "commit"), result.ruleset_version)) +
@@ -88,8 +97,8 @@ std::string header(const JobResult& result) {
          field("Resumed", fmt::to_string(fmt::join(at_most(3, result.resumed_utc), ", "))) +
          field("Ranks", fmt::format("{} on {}", result.rank_count, counted(result.node_count, "node"))) +
          kinds("GPUs", result, gpu_of) + kinds("CPUs", result, cpu_of) +
-         field("Libraries", listed(result.libraries, " ")) + field("Weights", weights_of(result)) +
-         field("Settings", common_settings(result));
+         field("Servers", servers_of(result)) + field("Libraries", listed(result.libraries, " ")) +
+         field("Weights", weights_of(result)) + field("Settings", common_settings(result));
 }
 
 std::string reasons(const JobResult& result) {

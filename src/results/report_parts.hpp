@@ -3,7 +3,9 @@
 
 #include <cstddef>
 #include <string>
+#include <vector>
 
+#include "records/keys.hpp"
 #include "records/result.hpp"
 
 namespace hpinfer::results {
@@ -25,6 +27,19 @@ std::string latency_ms(const TestResult& test, double LatencySummary::* member);
 /// What all tests share, on one line; then, test by test, what tells them apart.
 std::string common_settings(const JobResult& result);
 std::string differing_settings(const JobResult& result);
+
+/// Columns for the keys that tell apart tests of one model and scenario: two at most, to keep to the page.
+class SweptColumns {
+ public:
+  explicit SweptColumns(const JobResult& result);
+  // Each puts them in after the first `after` cells.
+  [[nodiscard]] std::vector<std::string> headings(std::vector<std::string> cells, int after) const;
+  [[nodiscard]] std::vector<std::string> row(const TestResult& test, std::vector<std::string> cells,
+                                             int after) const;
+
+ private:
+  std::vector<const records::Key*> keys_;
+};
 
 std::string acceptance_summary(const JobResult& result);
 std::string score_table(const JobResult& result);

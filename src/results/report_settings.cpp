@@ -72,4 +72,44 @@ std::string differing_settings(const JobResult& result) {
   return text.empty() ? text : "\nSettings that differ\n" + text;
 }
 
+SweptColumns::SweptColumns(const JobResult& result) {
+  constexpr std::size_t most_columns = 2;
+  const auto kinds_of_row = [&] {
+    std::set<std::string> rows;
+    for (const TestResult& test : result.tests) {
+      const TestSettings& own = test.settings;
+      if (test.repeat_index > 0) continue;
+      // A batch that was tuned may differ between two tests by chance.
+      std::string row = fmt::format("{} {} {} {} {}", own.model, name_of(own.scenario), name_of(own.mode),
+                                    name_of(own.precision), test.batch_tuned ? 0 : own.batch.value_or(0));
+      for (const records::Key* key : keys_) row += ' ' + key->field.spell(own);
+      rows.insert(row);
+    }
+    return rows.size();
+  };
+  std::vector<const records::Key*> candidates;
+  for (const records::Key& key : records::keys()) {
+    if (key.name != "batch" && key.name != "min_requests") candidates.push_back(&key);
+  }
+  // hpinfer may have set it to suit another key.
+  candidates.push_back(&records::find_key("min_requests"));
+  for (const records::Key* key : candidates) {
+    const std::size_t before = kinds_of_row();
+    keys_.push_back(key);
+    if (keys_.size() > most_columns || kinds_of_row() == before) keys_.pop_back();
+  }
+}
+
+std::vector<std::string> SweptColumns::headings(std::vector<std::string> cells, int after) const {
+  for (const records::Key* key : keys_) cells.emplace(cells.begin() + after++, key->name);
+  return cells;
+}
+
+std::vector<std::string> SweptColumns::row(const TestResult& test, std::vector<std::string> cells,
+                                           int after) const {
+  for (const records::Key* key : keys_)
+    cells.insert(cells.begin() + after++, clipped(key->field.spell(test.settings), 12));
+  return cells;
+}
+
 }  // namespace hpinfer::results

@@ -1,5 +1,7 @@
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "records/text.hpp"
 #include "results/report_parts.hpp"
 #include "results/text_layout.hpp"
@@ -118,10 +120,11 @@ std::string repeats_table(const JobResult& result) {
       {"<Test", "<Figure", "Runs", "Mean", "Deviation", "Lowest", "Highest", "95% interval of the mean"});
   for (const auto& repeat : result.repeats) {
     const bool has_spread = repeat.runs > 1;
-    table.add(
-        {count(repeat.test_index + 1), repeat.figure, count(repeat.runs), figure(repeat.mean),
-         has_spread ? figure(repeat.deviation) : "-", figure(repeat.lowest), figure(repeat.highest),
-         has_spread ? fmt::format("{} to {}", figure(repeat.ci95_low), figure(repeat.ci95_high)) : "-"});
+    table.add({count(repeat.test_index + 1), repeat.figure, count(repeat.runs), figure(repeat.mean),
+               has_spread ? figure(repeat.deviation) : "-", figure(repeat.lowest), figure(repeat.highest),
+               has_spread
+                   ? fmt::format("{} to {}", figure(std::max(repeat.ci95_low, 0.0)), figure(repeat.ci95_high))
+                   : "-"});
   }
   return table.text("Repeats, over the valid runs");
 }
@@ -150,17 +153,21 @@ std::string precision_in(const TestSettings& settings) {
 }
 
 std::string results_table(const JobResult& result) {
-  Table table({"<Test", "<Model", "<Scenario", "<Prec.", "Batch", "Samples/s", "TFLOP/s", "p50 ms", "p90 ms",
-               "p99 ms", "Residual", "<Verdict"});
+  const SweptColumns swept(result);
+  Table table(swept.headings({"<Test", "<Model", "<Scenario", "<Prec.", "Batch", "Samples/s", "TFLOP/s",
+                              "p50 ms", "p90 ms", "p99 ms", "Residual", "<Verdict"},
+                             5));
   for (const auto& test : result.tests) {
     const auto& settings = test.settings;
-    table.add({label_of(test), clipped(settings.model, model_width),
-               std::string(settings.for_accuracy() ? name_of(settings.mode) : name_of(settings.scenario)),
-               precision_in(settings), count(settings.batch), figure(test.samples_per_s),
-               figure(test.tflop_per_s), figure_in(test.latency, &LatencySummary::p50_ms),
-               figure_in(test.latency, &LatencySummary::p90_ms),
-               figure_in(test.latency, &LatencySummary::p99_ms), figure(test.residual),
-               test.valid ? "VALID" : "INVALID"});
+    table.add(swept.row(
+        test,
+        {label_of(test), clipped(settings.model, model_width),
+         std::string(settings.for_accuracy() ? name_of(settings.mode) : name_of(settings.scenario)),
+         precision_in(settings), count(settings.batch), figure(test.samples_per_s), figure(test.tflop_per_s),
+         figure_in(test.latency, &LatencySummary::p50_ms), figure_in(test.latency, &LatencySummary::p90_ms),
+         figure_in(test.latency, &LatencySummary::p99_ms), figure(test.residual),
+         test.valid ? "VALID" : "INVALID"},
+        5));
   }
   return table.text("Results");
 }

@@ -10,17 +10,21 @@ std::string bandwidth(std::optional<double> bytes_per_s) {
 }
 
 std::string times_table(const JobResult& result) {
-  Table table({"<Test", "Tokens/s", "TTFT p50", "TTFT p99", "TTFT bound", "TTFT over", "TPOT p50", "TPOT p99",
-               "TPOT bound", "TPOT over", "J/token"});
+  const SweptColumns swept(result);
+  Table table(swept.headings({"<Test", "Tokens/s", "TTFT p50", "TTFT p99", "TTFT bound", "TTFT over",
+                              "TPOT p50", "TPOT p99", "TPOT bound", "TPOT over", "J/token"},
+                             1));
   for (const auto& test : result.tests) {
     if (!test.tokens) continue;
     const auto& tokens = *test.tokens;
-    table.add({label_of(test), figure(tokens.tokens_per_s), figure_in(tokens.ttft, &LatencySummary::p50_ms),
-               figure_in(tokens.ttft, &LatencySummary::p99_ms), figure(test.settings.ttft_bound_ms),
-               count(tokens.ttft_over_bound), figure_in(tokens.tpot, &LatencySummary::p50_ms),
-               figure_in(tokens.tpot, &LatencySummary::p99_ms), figure(test.settings.tpot_bound_ms),
-               count(tokens.tpot_over_bound),
-               test.energy.empty() ? "-" : figure(test.energy.front().per_token_j)});
+    table.add(swept.row(
+        test,
+        {label_of(test), figure(tokens.tokens_per_s), figure_in(tokens.ttft, &LatencySummary::p50_ms),
+         figure_in(tokens.ttft, &LatencySummary::p99_ms), figure(test.settings.ttft_bound_ms),
+         count(tokens.ttft_over_bound), figure_in(tokens.tpot, &LatencySummary::p50_ms),
+         figure_in(tokens.tpot, &LatencySummary::p99_ms), figure(test.settings.tpot_bound_ms),
+         count(tokens.tpot_over_bound), test.energy.empty() ? "-" : figure(test.energy.front().per_token_j)},
+        1));
   }
   table.drop_if_empty({"TTFT bound", "TTFT over", "TPOT bound", "TPOT over"});
   return table.text("Language models: time to first token and per output token, in ms");

@@ -20,6 +20,7 @@ struct SentSample {
   std::int64_t picked_ns = 0;
   bool ends_message = false;
   models::InputTimes input_times;  ///< what it waited for, between its picking and its sending
+  bool apart = false;              ///< as in `Header`
 };
 
 class AnswerReader {

@@ -18,7 +18,7 @@ bool BatchServer::step() {
       finish_batch(*answers);
       worked = true;
     } else {
-      check_device_moves(front_began_ns_, setup_.timeout_s);
+      check_device_moves(front_began_awake_ns_, setup_.timeout_s);
     }
   }
   for (; batch_is_due(); worked = true) start_batch();
@@ -41,7 +41,8 @@ BatchServer::Part BatchServer::take_part(std::size_t most_samples) {
             .first_id = delivery.header.first_id + static_cast<std::int64_t>(taken_from_front_),
             .samples = std::min(left.size(), most_samples),
             .timing = {.sent_ns = delivery.header.sent_ns, .received_ns = delivery.received_ns},
-            .completes_delivery = left.size() <= most_samples};
+            .completes_delivery = left.size() <= most_samples,
+            .apart = delivery.header.apart};
   std::size_t bytes = 0;
   for (const std::uint32_t size : left.first(part.samples)) {
     bytes += size;
@@ -56,7 +57,10 @@ BatchServer::Part BatchServer::take_part(std::size_t most_samples) {
 }
 
 void BatchServer::start_batch() {
-  if (!computing()) front_began_ns_ = now_ns();
+  if (!computing()) {
+    front_began_ns_ = now_ns();
+    front_began_awake_ns_ = collectives::awake_ns();
+  }
   Running& running = running_.emplace_back(Running{.samples = std::min(queued_, setup_.largest_batch)});
   for (std::size_t room = running.samples; room > 0; room -= running.parts.back().samples)
     running.parts.push_back(take_part(room));
@@ -74,6 +78,7 @@ void BatchServer::start_batch() {
 
 void BatchServer::finish_batch(const engine::Answers& answers) {
   front_began_ns_ = now_ns() - to_ns(answers.copy_out_s);
+  front_began_awake_ns_ = collectives::awake_ns();
   const Running& running = running_.front();
   sample_copy_s_ = answers.copy_in_s / running.samples;
   auto checksums = answers.checksums.begin();
@@ -93,8 +98,8 @@ void BatchServer::finish_batch(const engine::Answers& answers) {
     answer.timing.compute_ns = to_ns(answers.compute_s);
     if (part.completes_delivery) exchange_.served(part.client);
     exchange_.answer(part.client, answer);
+    if (!part.apart) counts_.samples += samples;
   }
-  counts_.samples += running.samples;
   counts_.batched += running.samples;
   counts_.busy_ns += to_ns(answers.compute_s);
   ++counts_.batches;

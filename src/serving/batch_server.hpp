@@ -40,6 +40,7 @@ class BatchServer final : public Server {
     std::size_t output_floats = 0;
     Timing timing;
     bool completes_delivery = false;
+    bool apart = false;
     std::vector<std::uint32_t> sample_bytes;
     std::span<const std::byte> payload;
   };
@@ -62,6 +63,7 @@ class BatchServer final : public Server {
   int queued_ = 0;
   std::deque<Running> running_;
   std::int64_t front_began_ns_ = 0;
+  std::int64_t front_began_awake_ns_ = 0;
   double sample_copy_s_ = 0;  ///< to the device, in the last batch
 };
 

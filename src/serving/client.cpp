@@ -6,6 +6,8 @@
 #include <stdexcept>
 #include <utility>
 
+#include "models/samples.hpp"
+
 namespace hpinfer::serving {
 
 using collectives::now_ns;
@@ -34,8 +36,11 @@ bool Client::step() {
     worked = true;
   }
   const std::int64_t now = now_ns();
+  // The first turn is the requests', so that even the shortest run has one.
+  const bool has_begun = std::exchange(has_begun_, true);
+  if (has_begun) worked |= send_due_checks();
   while (generator_.issue(now)) worked = true;
-  if (!generator_.issuing() && idle()) {
+  if (has_begun && !generator_.issuing() && idle()) {
     exchange_.say_done();
     said_done_ = true;
   }
@@ -82,32 +87,68 @@ int Client::send(std::span<const std::int64_t> due_ns, std::int64_t now) {
   // The time spent on the images of earlier messages is lag, to this one.
   if (setup_.feed != nullptr) now = now_ns();
   models::InputTimes input_times;
-  if (server.outstanding == 0) server.waiting_since_ns = now;
-  server.outstanding += samples;
-  outstanding_ += samples;
-
+  server.until_check -= samples;
   for (int sent = 0; sent < samples;) {
-    const int count = std::min(samples - sent, setup_.pool.size() - server.cursor);
-    Header header{.first_id = next_id_, .sample_bytes = std::vector<std::uint32_t>(count)};
+    const int count = next_run(server, samples - sent);
+    const Header header{.first_id = next_id_};
     for (int index = 0; index < count && setup_.feed != nullptr; ++index)
       setup_.feed->prepare(server.cursor + index, input_times);
     for (int index = 0; index < count; ++index) {
-      header.sample_bytes[index] = setup_.pool[server.cursor + index].bytes;
       reader_->expect(server.member, {next_id_++, server.cursor + index, due_ns[sent++], now,
                                       index + 1 == count, input_times});
     }
-    const auto payload = setup_.pool.run(server.cursor, count);
-    if (server.member != setup_.cell.self) ledger_.sent_bytes += static_cast<std::int64_t>(payload.size());
-    exchange_.send(server.member, std::move(header), payload);
+    post(server, header, server.cursor, count);
     server.cursor = (server.cursor + count) % setup_.pool.size();
   }
   return samples;
 }
 
+/// The count of entries from the server's cursor that can go in one message. It may move the cursor on.
+int Client::next_run(ServerState& server, int most) const {
+  const models::SamplePool& pool = setup_.pool;
+  if (!setup_.checks_apart) return std::min(most, pool.size() - server.cursor);
+  while (pool[server.cursor].check_sample >= 0) server.cursor = (server.cursor + 1) % pool.size();
+  return std::min(
+      {most, pool.size() - server.cursor, models::check_interval - server.cursor % models::check_interval});
+}
+
+void Client::post(ServerState& server, Header header, int first, int count) {
+  if (server.outstanding == 0) server.waiting_since_ns = collectives::awake_ns();
+  server.outstanding += count;
+  outstanding_ += count;
+  header.sample_bytes.resize(count);
+  for (int index = 0; index < count; ++index) header.sample_bytes[index] = setup_.pool[first + index].bytes;
+  const auto payload = setup_.pool.run(first, count);
+  if (server.member != setup_.cell.self) ledger_.sent_bytes += static_cast<std::int64_t>(payload.size());
+  exchange_.send(server.member, std::move(header), payload);
+}
+
+bool Client::send_due_checks() {
+  // They are load that earns no credit, so there are few of them.
+  constexpr int samples_between_checks = 128;
+  // In a stream, it would slow the request beside it.
+  if (!setup_.checks_apart || (load::is_stream(demand_.scenario) && !idle())) return false;
+  const int credit =
+      demand_.scenario == Scenario::offline ? setup_.limits.offline_credit : setup_.limits.credit;
+  bool sent = false;
+  for (ServerState& server : servers_) {
+    if (server.until_check > 0 || server.outstanding >= credit) continue;
+    reader_->expect(server.member,
+                    {.id = next_id_, .pool_index = server.check_cursor, .ends_message = true, .apart = true});
+    post(server, {.first_id = next_id_, .apart = true}, server.check_cursor, 1);
+    next_id_ += load::samples_per_request(demand_.scenario);
+    server.until_check = samples_between_checks;
+    server.check_cursor += models::check_interval;
+    if (server.check_cursor >= setup_.pool.size()) server.check_cursor = 0;
+    sent = true;
+  }
+  return sent;
+}
+
 void Client::accept(const collectives::Mailbox::Letter& answer) {
   ServerState& server = *std::ranges::find(servers_, answer.from, &ServerState::member);
   const int completed = reader_->read(answer.from, answer.bytes);
-  server.waiting_since_ns = now_ns();
+  server.waiting_since_ns = collectives::awake_ns();
   server.outstanding -= completed;
   outstanding_ -= completed;
 }
@@ -121,8 +162,7 @@ void Client::check_servers_answer() const {
   // Longer than the time-out, so that a rank or a device that has stopped is the one to be named.
   const double patience_s = 2 * setup_.timeout_s + 5;
   for (const ServerState& server : servers_) {
-    if (server.outstanding > 0 &&
-        static_cast<double>(now_ns() - server.waiting_since_ns) > patience_s * 1e9) {
+    if (server.outstanding > 0 && collectives::awake_s_since(server.waiting_since_ns) > patience_s) {
       throw std::runtime_error(fmt::format(
           "rank {} is running, but no answer has come from it in {:g} s: the transport between the "
           "two is stuck",

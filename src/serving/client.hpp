@@ -22,6 +22,7 @@ class Client final : load::RequestSink {
     const Limits& limits;
     double timeout_s;
     InputFeed* feed = nullptr;  ///< with real inputs; `pool` is its pool
+    bool checks_apart = false;  ///< check samples go beside the requests, and not among them
   };
 
   Client(const Setup& setup, const load::Demand& demand, Exchange& exchange, Ledger& ledger);
@@ -41,7 +42,9 @@ class Client final : load::RequestSink {
     int member = 0;
     int cursor = 0;  ///< into the pool; from 0, so that every server starts with a check sample
     int outstanding = 0;
-    std::int64_t waiting_since_ns = 0;
+    int until_check = 0;  ///< with checks apart: samples
+    int check_cursor = 0;
+    std::int64_t waiting_since_ns = 0;  ///< on the awake clock
   };
 
   [[nodiscard]] int room() const override;
@@ -50,6 +53,9 @@ class Client final : load::RequestSink {
   [[nodiscard]] bool has_inputs_left() override;
   [[nodiscard]] std::size_t least_loaded() const;
   ServerState& next_server(int samples);
+  void post(ServerState& server, Header header, int first, int count);
+  [[nodiscard]] int next_run(ServerState& server, int most) const;
+  bool send_due_checks();
   void accept(const collectives::Mailbox::Letter& answer);
 
   Setup setup_;
@@ -64,6 +70,7 @@ class Client final : load::RequestSink {
   std::size_t unchecked_servers_ = 0;  ///< accuracy: however few the inputs are, each gets a check sample
   int unsent_ = 0;                     ///< accuracy: the first entry of the pool that no server has had
   int outstanding_ = 0;
+  bool has_begun_ = false;
   bool said_done_ = false;
 };
 

@@ -23,6 +23,7 @@ struct Header {
   std::int64_t first_id = 0;
   std::int64_t sent_ns = 0;  ///< on the client's clock
   std::vector<std::uint32_t> sample_bytes;
+  bool apart = false;  ///< a check sample that is no request, and counts in no figure
 };
 
 struct Delivery {

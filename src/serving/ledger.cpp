@@ -37,6 +37,10 @@ void add_stages(Stages& total, const Stages& part, double weight) {
 
 bool Latencies::record(std::int64_t latency_ns) {
   histogram.record(latency_ns);
+  return judge(latency_ns);
+}
+
+bool Latencies::judge(std::int64_t latency_ns) {
   const bool is_late = bound_ms && to_ms(latency_ns) > *bound_ms;
   late += is_late ? 1 : 0;
   return is_late;
@@ -57,7 +61,7 @@ bool TokenLedger::record(const TokenTimes& times) {
   output_tokens += times.output_tokens;
   const bool starts_late = ttft.record(times.ttft_ns);
   if (times.output_tokens <= 1) return starts_late;
-  const bool is_slow = tpot.record(times.generation_ns / (times.output_tokens - 1));
+  const bool is_slow = times.tpot_is_measured ? tpot.record(times.tpot_ns) : tpot.judge(times.tpot_ns);
   return starts_late || is_slow;
 }
 

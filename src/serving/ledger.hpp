@@ -39,7 +39,8 @@ struct TokenTimes {
   int input_tokens = 0;
   int output_tokens = 0;
   std::int64_t ttft_ns = 0;
-  std::int64_t generation_ns = 0;  ///< from the first token to the last
+  std::int64_t tpot_ns = 0;
+  bool tpot_is_measured = true;  ///< else `tpot_ns` is the most that it can have been
 };
 
 /// An answered request. Times are on the client's clock.
@@ -64,6 +65,8 @@ struct Latencies {
 
   /// True if it is late.
   bool record(std::int64_t latency_ns);
+  /// Likewise, but it stays out of the histogram.
+  bool judge(std::int64_t latency_ns);
 };
 
 inline double to_ms(std::int64_t nanoseconds) { return static_cast<double>(nanoseconds) * 1e-6; }

@@ -46,6 +46,6 @@ class Server {
 inline std::int64_t to_ns(double seconds) { return static_cast<std::int64_t>(seconds * 1e9); }
 
 /// Throws if work that began at `began_ns` should have ended by now.
-void check_device_moves(std::int64_t began_ns, double timeout_s);
+void check_device_moves(std::int64_t began_awake_ns, double timeout_s);
 
 }  // namespace hpinfer::serving

@@ -32,8 +32,8 @@ void serve(Client& client, Server* server, Exchange& exchange, const Naps& naps,
   }
 }
 
-void check_device_moves(std::int64_t began_ns, double timeout_s) {
-  if (collectives::now_ns() - began_ns <= to_ns(timeout_s)) return;
+void check_device_moves(std::int64_t began_awake_ns, double timeout_s) {
+  if (collectives::awake_s_since(began_awake_ns) <= timeout_s) return;
   throw std::runtime_error(
       fmt::format("the device has not finished a batch in {:g} s (see --timeout)", timeout_s));
 }

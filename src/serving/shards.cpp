@@ -27,7 +27,7 @@ void Shard::submit(const engine::Step& step) {
   for (std::size_t part = 0; part < step.parts.size(); ++part) {
     if (step.parts[part].wants_logits) parts_with_logits_.push_back(part);
   }
-  began_ns_ = collectives::now_ns();
+  began_awake_ns_ = collectives::awake_ns();
   computing_ = true;
   setup_.engine.submit(step);
 }
@@ -38,7 +38,7 @@ std::optional<ShardReport> Shard::poll() {
   if (!result) {
     setup_.check_all_reduce();
     // With several shards, a step also waits for a rank that has stopped. That rank should be named first.
-    check_device_moves(began_ns_, shards() > 1 ? 1.5 * setup_.timeout_s + 2 : setup_.timeout_s);
+    check_device_moves(began_awake_ns_, shards() > 1 ? 1.5 * setup_.timeout_s + 2 : setup_.timeout_s);
     return std::nullopt;
   }
   computing_ = false;

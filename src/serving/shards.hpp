@@ -48,7 +48,7 @@ class Shard {
   ServedCounts& counts_;
   collectives::Mailbox mailbox_;
   bool computing_ = false;
-  std::int64_t began_ns_ = 0;
+  std::int64_t began_awake_ns_ = 0;
   std::vector<std::size_t> parts_with_logits_;
 };
 

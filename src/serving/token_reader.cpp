@@ -1,4 +1,5 @@
 // A language model's answers come a token at a time, and end in any order.
+#include <algorithm>
 #include <unordered_map>
 
 #include "kernels/checksum.hpp"
@@ -29,7 +30,7 @@ class TokenReader final : public AnswerReader {
       const Stream* stream = find(server, end.id);
       if (stream == nullptr) continue;
       check(*stream, end);
-      record(*stream, end, answer.batch, now);
+      if (!stream->sent.apart) record(*stream, end, answer.batch, now);
       open_.erase(end.id);
       ++ended;
     }
@@ -69,14 +70,15 @@ class TokenReader final : public AnswerReader {
     if (sample.check_sample >= 0)
       account.add_check(setup_.check.output_error(sample.check_sample, end.logits));
     if (setup_.feed != nullptr) setup_.feed->keep_tokens(stream.sent.pool_index, stream.tokens);
-    account.flops += sample.flops;
+    if (!stream.sent.apart) account.flops += sample.flops;
   }
 
   void record(const Stream& stream, const TokenAnswer::End& end, int batch, std::int64_t now) {
-    const TokenTimes times{.input_tokens = static_cast<int>(stream.request.prompt.size()),
-                           .output_tokens = static_cast<int>(stream.tokens.size()),
-                           .ttft_ns = stream.first_token_ns - stream.sent.scheduled_ns,
-                           .generation_ns = now - stream.first_token_ns};
+    const TokenTimes times{
+        .input_tokens = static_cast<int>(stream.request.prompt.size()),
+        .output_tokens = static_cast<int>(stream.tokens.size()),
+        .ttft_ns = stream.first_token_ns - stream.sent.scheduled_ns,
+        .tpot_ns = (now - stream.first_token_ns) / std::max<std::int64_t>(std::ssize(stream.tokens) - 1, 1)};
     const bool late = setup_.ledger.tokens->record(times);
     // Only a stream has requests of several samples, and it has one request out at a time.
     if (++samples_ended_ % setup_.request_samples != 0) return;

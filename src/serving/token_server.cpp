@@ -38,8 +38,13 @@ bool TokenServer::step() {
   scheduler_.commit(done, report->tokens);
   // The device gets its next step before anything else is done.
   if (!scheduler_.idle()) start_step();
+  const auto is_request = [&](const TokenScheduler::Purpose& purpose) {
+    return !tickets_.at(purpose.key).apart;
+  };
+  const bool serves_requests = std::ranges::any_of(done.purposes, is_request);
   stream_tokens(done, *report);
   count_step(done, *report, weight);
+  if (serves_requests) count_tokens(done, *report);
   return true;
 }
 
@@ -55,7 +60,9 @@ void TokenServer::accept(const Delivery& delivery) {
                     {request.forced.begin(), request.forced.end()},
                     request.output_tokens});
     const Timing timing{.sent_ns = delivery.header.sent_ns, .received_ns = delivery.received_ns};
-    tickets_.emplace(next_key_++, Ticket{.client = delivery.client, .end = {.id = id++, .timing = timing}});
+    tickets_.emplace(next_key_++, Ticket{.client = delivery.client,
+                                         .apart = delivery.header.apart,
+                                         .end = {.id = id++, .timing = timing}});
   }
   exchange_.served(delivery.client);
 }
@@ -95,8 +102,8 @@ void TokenServer::stream_tokens(const TokenScheduler::ScheduledStep& plan, const
     end.timing.computed_ns = now;
     end.timing.compute_ns = now - ticket.began_ns;
     answer.ends.push_back(std::move(end));
+    if (!ticket.apart) ++counts_.samples;
     tickets_.erase(purpose.key);
-    ++counts_.samples;
   }
   for (const auto& [client, answer] : answers) exchange_.answer(client, answer);
 }
@@ -114,11 +121,15 @@ void TokenServer::count_step(const TokenScheduler::ScheduledStep& plan, const Me
     all_reduces_per_step_ = static_cast<int>(report.times.front().all_reduce_s.size());
   }
   steps_.summed_bytes += sent_bytes * all_reduces_per_step_ * shard_.shards();
+}
+
+void TokenServer::count_tokens(const TokenScheduler::ScheduledStep& plan, const MergedReport& report) {
+  const bool decode = plan.prompt_rows == 0;
   double& time_of_kind_s = decode ? steps_.decode_s : steps_.prefill_s;
   time_of_kind_s += report.times.front().step_s;
   steps_.prefill_tokens += plan.prompt_rows;
   if (!decode) return;
-  steps_.decode_tokens += tokens;
+  steps_.decode_tokens += std::ranges::count_if(plan.purposes, &TokenScheduler::Purpose::yields_token);
   const models::Decoder& decoder = setup_.shard.decoder;
   std::size_t cached = 0;
   for (const engine::Step::Part& part : plan.step.parts) cached += part.past + 1;

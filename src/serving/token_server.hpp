@@ -34,6 +34,7 @@ class TokenServer final : public Server {
  private:
   struct Ticket {
     int client = 0;
+    bool apart = false;
     TokenAnswer::End end;
     std::int64_t began_ns = 0;
   };
@@ -49,6 +50,7 @@ class TokenServer final : public Server {
   void accept(const Delivery& delivery);
   void start_step();
   void stream_tokens(const TokenScheduler::ScheduledStep& plan, const MergedReport& report);
+  void count_tokens(const TokenScheduler::ScheduledStep& plan, const MergedReport& report);
   void count_step(const TokenScheduler::ScheduledStep& plan, const MergedReport& report, int weight);
 
   Setup setup_;

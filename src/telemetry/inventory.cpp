@@ -116,11 +116,18 @@ std::string how_withheld(const Sources& sources) {
   return {};
 }
 
-}  // namespace
-
-void describe_host(RankInfo& rank, const Sources& sources) {
+utsname system_names() {
   utsname system{};
   if (uname(&system) != 0) throw std::system_error(errno, std::generic_category(), "uname");
+  return system;
+}
+
+}  // namespace
+
+std::string host_name() { return system_names().nodename; }
+
+void describe_host(RankInfo& rank, const Sources& sources) {
+  const utsname system = system_names();
   rank.host = system.nodename;
   rank.kernel = system.release;
   rank.cpu_model = cpu_model(sources, system.machine);

@@ -11,6 +11,8 @@
 
 namespace hpinfer::telemetry {
 
+std::string host_name();
+
 /// Fills host, kernel, cpu_model, cpus, numa_nodes, timer_resolution_s and gpus_on_node. Bind the rank first.
 void describe_host(RankInfo& rank, const Sources& sources = {});
 

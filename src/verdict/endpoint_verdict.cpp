@@ -6,6 +6,8 @@
 #include <map>
 #include <utility>
 
+#include "verdict/validity.hpp"
+
 namespace hpinfer::verdict {
 namespace {
 
@@ -48,7 +50,7 @@ std::pair<const char*, std::string> endpoint_limit(const TestResult& test,
                         writes_json ? ", or send binary tensors if the servers take them" : "")};
   }
   const Scenario scenario = test.settings.scenario;
-  if (scenario == Scenario::server && test.valid && test.search.empty())
+  if (is_limited_by_its_load(test))
     return {"offered load",
             fmt::format("The offered load is the limit: it keeps the client busy for {} of the time.", busy)};
   if (endpoint.held > 0 && test.settings.concurrency) {
@@ -67,7 +69,8 @@ std::pair<const char*, std::string> endpoint_limit(const TestResult& test,
       "The servers, with the network to them, are the limit: waiting for them takes {} of the latency",
       share_text(waiting_ms / test.latency->mean_ms));
   if (endpoint.server_ms)
-    sentence += ", and their own inference " + share_text(*endpoint.server_ms / test.latency->mean_ms);
+    sentence +=
+        ", and their own inference " + share_text(std::min(*endpoint.server_ms / test.latency->mean_ms, 1.0));
   sentence += fmt::format(". The client is busy for {} of the time.", busy);
   if (scenario == Scenario::offline && !endpoint.concurrency_tuned)
     sentence += fmt::format(" A concurrency above {} may get more from them.", *test.settings.concurrency);

@@ -21,6 +21,8 @@ using Rows = std::vector<TrafficRow>;
 /// A rank is slow once the others lose this share of their time to it.
 constexpr double slow_share = 0.2;
 constexpr double saturated_share = 0.85;
+/// A part that takes less of the time than this is not named.
+constexpr double telling_share = 1.0 / 3;
 
 struct Limit {
   std::string part;
@@ -132,28 +134,55 @@ std::optional<Limit> slow_server(const Rows& rows, Hosts hosts) {
                   busiest.rank, hosts[busiest.rank], percent(busy(busiest)), percent(others_busy))};
 }
 
-Limit batch_limit(const TestResult& test, const std::string& part, Hosts hosts) {
-  Rows rows = rows_of(test, "batch");
+Limit network_limit(Rows rows, double latency_share) {
+  std::erase_if(rows, [](const TrafficRow& row) { return !row.link_bytes_per_s; });
+  const Times times = times_of(rows);
+  if (!rows.empty() && times.exchange() >= telling_share * times.whole)
+    return link_limit(times, "a batch's time");
+  return {"network",
+          fmt::format("The network is the limit: requests and answers spend {} of the latency on it.",
+                      percent(latency_share))};
+}
+
+Limit batch_limit(const TestResult& test, Hosts hosts) {
+  const Rows rows = rows_of(test, "batch");
   if (const auto slow = slow_server(rows, hosts)) return *slow;
   const std::string busy = percent(test.utilisation);
-  if (part == "device") {
-    if (test.utilisation >= saturated_share)
-      return {part, fmt::format("Compute is the limit: the devices are busy for {} of the time.", busy)};
-    return {part, fmt::format("Compute is the limit: it takes longer than the transfers, though the devices "
-                              "are busy for only {} of the time.",
-                              busy)};
+  if (test.utilisation >= saturated_share)
+    return {"device", fmt::format("Compute is the limit: the devices are busy for {} of the time.", busy)};
+  const Stages& stages = *test.stages;
+  const double travel = stages.transfer_ms + stages.return_ms;
+  const double network = test.moved_bytes > 0 ? travel : 0;
+  const double host = stages.send_lag_ms + stages.ingest_ms + stages.preprocess_ms + stages.pack_ms +
+                      stages.copy_in_ms + travel - network;
+  const double device = stages.queue_ms + stages.compute_ms;
+  const double latency = network + host + device;
+  // An Offline device with time to spare was starved, however long its share of the latency.
+  if (test.settings.scenario != Scenario::offline && device >= std::max(network, host)) {
+    return {"device",
+            fmt::format("Compute is the limit: with its queue it takes {} of the latency, though the "
+                        "devices are busy for only {} of the time.",
+                        percent(device, latency), busy)};
   }
-  std::erase_if(rows, [](const TrafficRow& row) { return !row.link_bytes_per_s; });
-  if (part == "network" && !rows.empty()) return link_limit(times_of(rows), "a batch's time");
-  return {part,
-          fmt::format("The {} is the limit: it keeps the devices busy for only {} of the time.", part, busy)};
+  if (std::max(network, host) <= telling_share * latency) {
+    return {"none",
+            fmt::format("No limit shows: the devices are busy for {} of the time, and neither the network "
+                        "nor the host explains the rest. A short run may just have drained unevenly.",
+                        busy)};
+  }
+  if (network > host) return network_limit(rows, network / latency);
+  return {"host",
+          fmt::format("The host is the limit: it takes {} of the latency, and keeps the devices busy for "
+                      "only {} of the time.",
+                      percent(host, latency), busy)};
 }
 
 Limit limit_of(const TestResult& test, Hosts hosts) {
-  const std::string part(limiting_part(test, !test.search.empty()));
-  if (part == "offered load") {
-    return {part, fmt::format("The offered load is the limit: it keeps the devices busy for {} of the time.",
-                              percent(test.utilisation))};
+  if (!test.stages) return {"none", "No limit shows, since no request was answered."};
+  if (is_limited_by_its_load(test)) {
+    return {"offered load",
+            fmt::format("The offered load is the limit: it keeps the devices busy for {} of the time.",
+                        percent(test.utilisation))};
   }
   const Rows decode = rows_of(test, "decode");
   const Rows prefill = rows_of(test, "prefill");
@@ -161,7 +190,7 @@ Limit limit_of(const TestResult& test, Hosts hosts) {
       decode.empty() || (test.tokens && test.tokens->prefill_s > test.tokens->decode_s);
   if (mostly_prefill && !prefill.empty()) return step_limit(prefill, "a prefill step", hosts);
   if (!decode.empty()) return step_limit(decode, "a token's time", hosts);
-  return batch_limit(test, part, hosts);
+  return batch_limit(test, hosts);
 }
 
 }  // namespace

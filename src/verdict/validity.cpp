@@ -10,14 +10,13 @@
 #include "load/early_stopping.hpp"
 #include "load/scenario.hpp"
 #include "verdict/accuracy.hpp"
+#include "verdict/doubts.hpp"
 #include "verdict/endpoint_verdict.hpp"
 
 namespace hpinfer::verdict {
 namespace {
 
 constexpr std::size_t most_ranks_named = 4;
-/// A Server run is not valid once latency rises by this share of the time elapsed.
-constexpr double backlog_growth = 0.01;
 
 using Finding = std::optional<std::string>;
 
@@ -70,6 +69,28 @@ Finding often_late(const RankRow& row) {
   return fmt::format("was late on {} of its {} requests (limit 5%)", row.served_late, row.served);
 }
 
+/// Real inputs may be unlike the check samples that are mixed in with them.
+void judge_real_samples(TestResult& test) {
+  // The other scenarios say how many they need.
+  if (test.requests == 0 && test.settings.scenario == Scenario::offline && test.reasons.empty())
+    test.reasons.emplace_back("no request was answered");
+  const bool mixed = !test.checks_apart && !test.tokens && !test.settings.for_accuracy();
+  if (!mixed || test.settings.inputs.empty()) return;
+  std::int64_t checks = 0;
+  for (const RankRow& row : test.ranks) checks += row.probes;
+  if (test.endpoint) {
+    for (const records::ServerRow& server : test.endpoint->servers) checks += server.probes;
+  }
+  if (checks == 0) return;
+  if (checks >= test.samples) {
+    test.reasons.emplace_back("it ran only check samples, and none of the inputs: run for longer");
+  } else {
+    test.notes.push_back(
+        fmt::format("{:.0f}% of the samples were check samples, and not of the inputs.",
+                    100.0 * static_cast<double>(checks) / static_cast<double>(test.samples)));
+  }
+}
+
 /// Adds the reason, with the duration that would cure it.
 void object_to_few_requests(TestResult& test, const std::string& shortfall) {
   if (test.requests == 0) {
@@ -93,6 +114,7 @@ struct BoundedFigure {
   std::int64_t late;
   std::optional<LatencySummary> summary;
   std::span<const records::HistogramBin> bins;
+  std::int64_t untimed = 0;  ///< requests that were judged by the most that the figure can have been
 };
 
 std::vector<BoundedFigure> bounded_figures(const TestResult& test) {
@@ -105,8 +127,8 @@ std::vector<BoundedFigure> bounded_figures(const TestResult& test) {
     figures.push_back(
         {"TTFT", *settings.ttft_bound_ms, *tokens.ttft_over_bound, tokens.ttft, test.ttft_histogram});
   if (settings.tpot_bound_ms)
-    figures.push_back(
-        {"TPOT", *settings.tpot_bound_ms, *tokens.tpot_over_bound, tokens.tpot, test.tpot_histogram});
+    figures.push_back({"TPOT", *settings.tpot_bound_ms, *tokens.tpot_over_bound, tokens.tpot,
+                       test.tpot_histogram, untimed_streams(test)});
   if (settings.latency_bound_ms) {
     figures.push_back(
         {"latency", *settings.latency_bound_ms, *tokens.latency_over_bound, test.latency, test.histogram});
@@ -124,6 +146,13 @@ void judge_server(TestResult& test, std::span<const std::string> hosts) {
   for (const BoundedFigure& figure : bounded_figures(test)) {
     // By the exact count, since the histogram's p99 is rounded up.
     if (figure.late == 0 || figure.late * 100 < test.requests) continue;
+    if (!figure.summary || figure.untimed >= figure.late) {
+      test.reasons.push_back(
+          fmt::format("{} of {} requests cannot be shown to have met the {} bound of {:g} ms, "
+                      "since their tokens could not be timed",
+                      figure.late, test.requests, figure.name, figure.bound_ms));
+      continue;
+    }
     test.reasons.push_back(fmt::format("p99 {} is {:.4g} ms, over the bound of {:g} ms", figure.name,
                                        figure.summary->p99_ms, figure.bound_ms));
   }
@@ -212,6 +241,7 @@ void judge(TestResult& test, std::span<const std::string> hosts) {
     test.reasons.push_back(fmt::format("there are {} predictions for {} samples",
                                        test.accuracy->predictions.size(), test.accuracy->samples));
   }
+  judge_real_samples(test);
   if (test.settings.scenario == Scenario::server) judge_server(test, hosts);
   if (load::is_stream(test.settings.scenario)) judge_stream(test);
   test.valid = test.reasons.empty();
@@ -236,17 +266,11 @@ load::RateEvidence full_run_evidence(const TestResult& run) {
   return evidence_of(run, run.valid, allowed_late_share(run.requests), backlog_growth);
 }
 
-std::string_view limiting_part(const TestResult& test, bool searched) {
-  const bool server = test.settings.scenario == Scenario::server;
-  if (!test.stages || (server && test.valid && !searched)) return "offered load";
-  if (test.utilisation >= 0.85) return "device";
-  const Stages& stages = *test.stages;
-  const double network = stages.transfer_ms + stages.return_ms;
-  const double host = stages.ingest_ms + stages.preprocess_ms + stages.pack_ms + stages.copy_in_ms;
-  // An Offline device with time to spare was starved, however long its share of the latency.
-  const bool starved = test.settings.scenario == Scenario::offline;
-  if (!starved && stages.compute_ms >= std::max(network, host)) return "device";
-  return network > host && test.moved_bytes > 0 ? "network" : "host";
+bool is_limited_by_its_load(const TestResult& test) {
+  if (test.settings.scenario != Scenario::server || !test.search.empty()) return false;
+  const bool failed = test.endpoint && test.endpoint->failed > 0;
+  return test.valid ||
+         (test.over_bound == 0 && !failed && !test.overloaded && test.latency_growth < backlog_growth);
 }
 
 }  // namespace hpinfer::verdict

@@ -4,7 +4,6 @@
 #include <cstdint>
 #include <span>
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "load/limit_estimate.hpp"
@@ -27,7 +26,10 @@ bool trial_passes(const TestResult& trial, std::int64_t full_requests);
 load::RateEvidence trial_evidence(const TestResult& trial, std::int64_t full_requests);
 load::RateEvidence full_run_evidence(const TestResult& run);
 
-/// "device", "network", "host" or "offered load". `searched`: the rate is the highest that was found.
-std::string_view limiting_part(const TestResult& test, bool searched);
+/// A Server run is not valid once latency rises by this share of the time elapsed.
+inline constexpr double backlog_growth = 0.01;
+
+/// Of a judged run: whether its rate was given, and nothing shows that the system could not have taken more.
+bool is_limited_by_its_load(const TestResult& test);
 
 }  // namespace hpinfer::verdict

@@ -150,11 +150,11 @@ class TokenWorkload final : public Workload {
     team_.beat();
     if (!engine_) return 0;
     engine_->submit(step);
-    const std::int64_t began_ns = collectives::now_ns();
+    const std::int64_t began_awake_ns = collectives::awake_ns();
     for (;; engine_->nap(1e-3)) {
       if (const auto result = engine_->poll()) return result->compute_s;
       check_all_reduce();
-      serving::check_device_moves(began_ns, 2 * test_->settings.timeout_s);
+      serving::check_device_moves(began_awake_ns, 2 * test_->settings.timeout_s);
       team_.beat();
     }
   }

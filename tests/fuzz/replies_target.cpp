@@ -41,8 +41,8 @@ void read_stream(std::string_view input) {
   http::CompletionReader reader;
   reader.feed(input, 1);
   const http::CompletionReply reply = reader.finish(input, 2);
-  require(reply.output_tokens >= 0 && reply.input_tokens >= 0 && reply.first_token_ns > 0 &&
-              reply.last_token_ns >= reply.first_token_ns,
+  require(reply.output_tokens >= 0 && reply.input_tokens.value_or(0) >= 0 && reply.times.first_token_ns > 0 &&
+              reply.times.last_token_ns >= reply.times.first_token_ns,
           "a reply's figures are out of range");
 }
 

@@ -91,6 +91,22 @@ TEST_F(Files, DoubtfulLabelsAreRefused) {
 
 TextLines parse(std::string_view text) { return parse_text_lines("in.jsonl", text); }
 
+TEST(TextLines, ReadsAListOrIndentedObjectsAsItDoesLines) {
+  for (const char* text :
+       {R"([{"text": "a\"]},", "output_len": 3, "wait": {"s": [1]}}, "b"])",
+        "[\r\n {\r\n  \"text\": \"a\\\"]},\", \"max_tokens\": 3, \"wait\": 1\r\n },\r\n \"b\"\r\n]\r\n",
+        "{\n \"text\": \"a\\\"]},\", \"output_length\": 3, \"wait\": 1\n}\n{\n \"text\": \"b\"\n}"}) {
+    const TextLines lines = parse(text);
+    ASSERT_EQ(lines.samples.size(), 2) << text;
+    EXPECT_EQ(lines.samples[0].text + lines.samples[1].text, "a\"]},b");
+    EXPECT_EQ(lines.samples[0].output_tokens, 3);
+    EXPECT_THAT(lines.other_keys, ElementsAre("wait"));
+  }
+  EXPECT_THAT([] { parse("[\n [1],\n {\"conversations\": []}\n]"); }, refuses("in.jsonl:3: this is a chat"));
+  EXPECT_THAT([] { parse("[\n [1],\n [2]"); }, refuses("the list has no end"));
+  EXPECT_THAT([] { parse("[\"a\"]\n[\"b\"]"); }, refuses("in.jsonl:2: more follows"));
+}
+
 TEST(TextLines, EachFormOfASample) {
   const auto samples = parse(
                            "\ufeff[1, 2.0]\r\n\r\n\"caf\\u00e9\\n\"\r\n"

@@ -44,6 +44,12 @@ TEST(Resume, NamesTheNodesToAskForAndRefusesAnotherBuild) {
   EXPECT_THAT(refusal(now), HasSubstr("--ntasks=2 --nodelist=n[01-02]"));
 }
 
+TEST(Resume, NotesAChangeInWhatSteersTheLibraries) {
+  const records::JobResult saved{.environment = {{"NCCL_ALGO", "Ring"}, {"SLURM_JOB_ID", "1"}}};
+  EXPECT_FALSE(changed_environment(saved, {.environment = {{"NCCL_ALGO", "Ring"}, {"SLURM_JOB_ID", "2"}}}));
+  EXPECT_THAT(changed_environment(saved, {}), testing::Optional(HasSubstr("NCCL_ALGO Ring")));
+}
+
 TEST(Resume, CountsTheRunsOfEachTest) {
   const records::JobResult saved{.tests = {{.test_index = 1}, {.test_index = 1}},
                                  .plan = {"a", "b", "c"},

@@ -110,7 +110,7 @@ TEST(LanguageModels, TakeFixedLengthsWithinTheirContext) {
     return std::tuple<int, int, int>(request.prompt.size(), request.output_tokens, request.forced.size());
   };
   EXPECT_EQ(lengths(with(2048, 2048)->sample(5)), std::tuple(2048, 2048, 0));
-  EXPECT_EQ(lengths(with(2048, 2048)->check_samples()[1]), std::tuple(62, 2048, 4));
+  EXPECT_EQ(lengths(with(2048, 2048)->check_samples()[1]), std::tuple(62, 4, 4));
   EXPECT_EQ(lengths(with(7, 3)->check_samples()[1]), std::tuple(7, 3, 3));
   EXPECT_EQ(with(7, 3)->check_samples()[1].size(), with(7, 3)->max_input_bytes());
   EXPECT_EQ(lengths(with(4094, {})->sample(0)), std::tuple(4094, 2, 0));

@@ -38,18 +38,18 @@ TEST(ModelSplit, ARefusalNamesTheSizesThatWork) {
 
 TEST(RequestShortage, IsForeseenWhereTheRateIsKnown) {
   records::TestSettings test{.scenario = records::Scenario::server, .duration_s = 10, .rate_per_s = 45};
-  EXPECT_THAT(foresee_request_shortage(test, 1), Optional(HasSubstr("fewer than the 459")));
+  EXPECT_THAT(foresee_request_shortage({RankTest{{{test}}}}, 1), Optional(HasSubstr("fewer than the 459")));
   test.min_requests = 459;
-  EXPECT_FALSE(foresee_request_shortage(test, 1));
+  EXPECT_FALSE(foresee_request_shortage({RankTest{{{test}}}}, 1));
   test = {.scenario = records::Scenario::server, .duration_s = 10, .rate_per_s = 46};
-  EXPECT_FALSE(foresee_request_shortage(test, 1));
+  EXPECT_FALSE(foresee_request_shortage({RankTest{{{test}}}}, 1));
 }
 
 TEST(RequestShortage, MoreStreamsEndIt) {
   const records::TestSettings test{
       .model = "delay", .scenario = records::Scenario::single_stream, .batch = 1, .service_time_ms = 250};
-  EXPECT_THAT(foresee_request_shortage(test, 1), Optional(HasSubstr("fewer than the 64")));
-  EXPECT_FALSE(foresee_request_shortage(test, 2));
+  EXPECT_THAT(foresee_request_shortage({RankTest{{{test}}}}, 1), Optional(HasSubstr("fewer than the 64")));
+  EXPECT_FALSE(foresee_request_shortage({RankTest{{{test}}}}, 2));
 }
 
 }  // namespace

@@ -55,6 +55,10 @@ Clock::time_point planted_now() {
   return Clock::time_point(std::chrono::nanoseconds(origin_ns + advance(look_ns)));
 }
 
+/// This clock's leaps are no suspensions.
+PLANT(suspended, "_ZN7hpinfer11collectives12suspended_nsEv", std::int64_t());
+std::int64_t planted_suspended() { return 0; }
+
 PLANT(nanosleep, "nanosleep", int(const timespec*, timespec*));
 int planted_nanosleep(const timespec* length, timespec* left) {
   if (!is_main_thread) return real_nanosleep(length, left);

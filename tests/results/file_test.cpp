@@ -94,13 +94,18 @@ class File : public testing::Test {
 
   void write(std::string_view bytes) const { std::ofstream(path) << bytes; }
 
+  void write_hdf5(const RootVisitor& contents) const {
+    Hdf5Image image;
+    contents(image.root());
+    replace_file(path, image.bytes());
+  }
+
   void write_by_hand(const RootVisitor& contents) const {
-    const auto image = make_hdf5([&](const Group& root) {
+    write_hdf5([&](const Group& root) {
       root.add_attribute<std::string>("format", "hpinfer result");
       root.add_attribute<std::int64_t>("format_version", 1);
       contents(root);
     });
-    write({reinterpret_cast<const char*>(image.data()), image.size()});
   }
 
   std::string load_refusal() const {
@@ -147,8 +152,7 @@ TEST_F(File, BadFilesAreRefusedInOneLine) {
     write(text);
     EXPECT_THAT(load_refusal(), HasSubstr("not an HDF5 file"));
   }
-  const auto foreign = make_hdf5([](const Group& root) { root.add_attribute("energy", 1.0); });
-  write({reinterpret_cast<const char*>(foreign.data()), foreign.size()});
+  write_hdf5([](const Group& root) { root.add_attribute("energy", 1.0); });
   EXPECT_THAT(load_refusal(), HasSubstr("an HDF5 file, but not an hpinfer result"));
   save({.format_version = 99}, path);
   EXPECT_THAT(load_refusal(), HasSubstr("format version is 99"));

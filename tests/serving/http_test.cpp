@@ -70,15 +70,15 @@ TEST(Reply, IsRefusedIfItWouldStallTheClient) {
     EXPECT_EQ(failure_of([&] { read_tf_serving(body); }), "malformed");
 }
 
-TEST(Completion, TimesRunFromTheFirstChoiceToTheLast) {
+TEST(Completion, TimesRunFromTheFirstTextToTheLastChoice) {
   CompletionReader reader;
   reader.feed("data: {\"choices\":[]}\n\ndata: {\"choices\":[{\"te", 10);
   reader.feed("xt\":\"a\"}]}\n\n", 20);
   reader.feed("data: {\"choices\":[{\"text\":\"bc\",\"finish_reason\":\"length\"}]}\n\n", 30);
   reader.feed("data: {\"choices\":[],\"usage\":{\"completion_tokens\":5,\"prompt_tokens\":7}}\n\n", 40);
   const CompletionReply reply = reader.finish("", 50);
-  EXPECT_EQ(std::tuple(reply.first_token_ns, reply.last_token_ns, reply.input_tokens, reply.output_tokens,
-                       reply.text),
+  EXPECT_EQ(std::tuple(reply.times.first_token_ns, reply.times.last_token_ns, *reply.input_tokens,
+                       reply.output_tokens, reply.text),
             std::tuple(20, 30, 7, 5, "abc"));
 }
 

@@ -39,5 +39,23 @@ def hpinfer(tmp_path):
 
 
 @pytest.fixture
+def started(tmp_path):
+    """Starts `hpinfer run` as one rank, or in a `launcher`'s words, and leaves it running."""
+    jobs = []
+
+    def start(options, launcher=(), **streams):
+        command = [*launcher, os.environ["HPINFER"], "run", *shlex.split(options)]
+        streams = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **streams}
+        environment = {**os.environ, "CUDA_VISIBLE_DEVICES": ""}
+        jobs.append(subprocess.Popen(command, cwd=tmp_path, env=environment, text=True, **streams))
+        return jobs[-1]
+
+    yield start
+    for job in jobs:
+        job.kill()
+        job.communicate()
+
+
+@pytest.fixture
 def run(hpinfer):
     return lambda options, **how: hpinfer(f"run -o result.h5 --overwrite {options}", **how)

@@ -36,3 +36,13 @@ class Job:
     def messages(self):
         # Open MPI 5 ends its own notices with a NUL.
         return [line for line in self.stderr.replace("\0", "").splitlines() if line.startswith("hpinfer:")]
+
+
+def wait_for_words(job, words):
+    """On the standard error of a job that is running."""
+    assert any(words in line for line in job.stderr), f"it ended without saying '{words}'"
+
+
+def finished(job, file):
+    stdout, stderr = job.communicate(timeout=300)
+    return Job(job.returncode, stdout, stderr, file)

@@ -139,7 +139,9 @@ class Exchange(BaseHTTPRequestHandler):
             "/v1/models/m/metadata": {
                 "metadata": {"signature_def": {"signature_def": {"serving_default": {"inputs": signature}}}}
             },
-        }
+        } | server.pages
+        if server.moved and self.path.startswith(server.moved):
+            return self.send(b"", 308, Location=f"https://moved.example{self.path}")
         return (
             self.send(pages[self.path]) if self.path in pages else self.send({"error": "no such page"}, 404)
         )
@@ -162,6 +164,7 @@ class MockServer(ThreadingHTTPServer):
         self.behave, self.seen, self.numbers = behave, [], itertools.count()
         self.inputs, self.extensions, self.models = [("x", "FP32", [-1, 4])], [], ["m"]
         self.software, self.token = "mock", None
+        self.pages, self.moved = {}, ""
         vars(self).update(settings)
         if tls:
             self.socket = tls.wrap_socket(self.socket, server_side=True)

@@ -195,6 +195,13 @@ std::unique_ptr<engine::DecoderEngine> planted_decoder(const models::Model& mode
   return std::make_unique<FaultyDecoderEngine>(std::move(faulty), std::move(real));
 }
 
+PLANT(fsync, "fsync", int(int));
+int planted_fsync(int file) {
+  if (const std::string delay = setting("PLANTED_FSYNC_MS"); !delay.empty())
+    std::this_thread::sleep_for(std::chrono::milliseconds(std::stoi(delay)));
+  return real_fsync(file);
+}
+
 // NOLINTEND(misc-use-internal-linkage)
 
 }  // namespace hpinfer

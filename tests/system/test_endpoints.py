@@ -18,6 +18,17 @@ from mock_server import event, token, usage
 from PIL import Image
 
 BRIEF = "--duration 0.2 --concurrency 2"
+TAKES_FOUR = {"/v2/models/m/config": {"max_batch_size": 4}}
+
+
+@pytest.fixture
+def report(tmp_path):
+    def call(*arguments):
+        variables = os.environ | {"PYTHONPATH": str(Path(__file__).parents[2] / "analysis")}
+        command = [sys.executable, "-B", "-m", "hpinfer_report", *arguments]
+        return subprocess.check_output(command, cwd=tmp_path, env=variables, text=True)
+
+    return call
 
 
 def after(seconds, **headers):
@@ -177,6 +188,13 @@ def test_a_multi_stream_request_is_eight_samples(run, mock_server, protocol, cal
     assert test["mean_batch"] == 8 / calls
 
 
+def test_a_multi_stream_request_is_split_to_fit_tritons_largest_batch(run, mock_server):
+    server = mock_server(pages=TAKES_FOUR)
+    test = run(f"--endpoint {server.url} --protocol kserve --scenario multi-stream --duration 0.1").test
+    assert test["samples"] == 8 * test["requests"] > 0
+    assert {len(seen.tensors["x"]) for seen in server.seen} == {4}
+
+
 @pytest.mark.parametrize("encoding", ["json", "binary"])
 def test_tokens_are_padded_and_masked_as_the_metadata_asks(run, mock_server, tmp_path, encoding):
     (tmp_path / "ids.jsonl").write_text(
@@ -245,7 +263,7 @@ def test_text_goes_as_it_is_and_comes_back_as_predictions(run, mock_server, tmp_
     assert len(server.seen) == 2 and "ignore_eos" not in server.seen[0].json
 
 
-def test_the_analysis_package_reads_what_outside_servers_add(run, mock_server, tmp_path):
+def test_the_analysis_package_reads_what_outside_servers_add(run, report, mock_server, tmp_path):
     (tmp_path / "ids.jsonl").write_text('{"tokens": [1], "label": 0}\n')
     server = mock_server(
         lambda exchange: exchange.send(b"<script>", 500) if exchange.number == 0 else exchange.answer(),
@@ -255,11 +273,6 @@ def test_the_analysis_package_reads_what_outside_servers_add(run, mock_server, t
         f"--endpoint {server.url} --protocol kserve --inputs ids.jsonl --mode accuracy,performance "
         f"--repeat 2 {BRIEF}"
     )
-
-    def report(*arguments):
-        variables = os.environ | {"PYTHONPATH": str(Path(__file__).parents[2] / "analysis")}
-        command = [sys.executable, "-B", "-m", "hpinfer_report", *arguments]
-        return subprocess.check_output(command, cwd=tmp_path, env=variables, text=True)
 
     runs = list(csv.DictReader(report("export", job.file).splitlines()))
     assert [(row["accuracy_top1"], row["utilisation"]) for row in runs[:2]] == [("", ""), ("1.0", "")]
@@ -271,6 +284,26 @@ def test_the_analysis_package_reads_what_outside_servers_add(run, mock_server, t
     assert (error["kind"], error["example"]) == ("http-500", "<script>")
     report("html", job.file, "-o", "page.html")
     assert "The answers were NOT CHECKED" in (tmp_path / "page.html").read_text()
+
+
+def test_a_sweep_shows_its_setting_and_the_clients_hardware_gets_no_credit(
+    run, report, mock_server, tmp_path
+):
+    job = run(f"--endpoint {mock_server(after(0.05)).url} --protocol kserve --concurrency 1,7 --duration 0.2")
+    heading, _, *rows = job.stdout.partition("\nResults\n")[2].splitlines()[:4]
+    assert [row.split()[heading.split().index("concurrency")] for row in rows] == ["1", "7"]
+    assert "only their clients" in job.stdout
+    traces = csv.DictReader(report("export", job.file, "--table", "traces").splitlines())
+    assert {row["settings_concurrency"] for row in traces} == {"1", "7"}
+    assert "concurrency=7" in report("compare", job.file, job.file)
+    (best,) = json.loads(report("rank", job.file, "--test", "all", "--format", "json"))["tables"][0]["rows"]
+    assert (best["sweep"], best["device"]) == ("concurrency=7", "outside servers (mock 1)")
+    assert (best["samples_per_s_per_gpu"], best["nodes"]) == (None, None)
+    assert "GPUs of outside servers are not known" in report(
+        "rank", job.file, "--test", "all", "--by", "per-gpu"
+    )
+    report("html", job.file, "-o", "page.html")
+    assert "concurrency=7" in (tmp_path / "page.html").read_text()
 
 
 def test_the_token_is_sent_and_never_kept(run, mock_server):
@@ -328,6 +361,11 @@ def test_certificates_are_verified_and_proxies_ignored(run, mock_server, tmp_pat
         ("--protocol kserve --model resnet50", {}, "an image needs"),
         ("--protocol kserve --batch 2", {"inputs": [("x", "FP32", [1, 4])]}, "one sample at a time"),
         ("--protocol kserve", {"inputs": [("x", "FP32", [-1, 2**40, 2**40])]}, "64 MiB at most"),
+        ("--protocol kserve", {"moved": "/"}, "it redirects to https://moved.example/v2"),
+        ("--protocol kserve", {"moved": "/v2/models/m"}, "redirects are not followed"),
+        ("--protocol tf-serving --model m", {"moved": "/"}, "redirects are not followed"),
+        ("--protocol openai", {"moved": "/"}, "redirects are not followed"),
+        ("--protocol kserve --batch 5", {"pages": TAKES_FOUR}, "max_batch_size of 4"),
         ("--protocol kserve --model llama-tiny", {}, "use openai"),
         ("--protocol kserve --model ./absent", {}, "does not exist"),
     ],

@@ -142,3 +142,22 @@ def test_a_dry_run_splits_70b_models_over_the_fewest_gpus_that_hold_them(hpinfer
     assert job.status == 0, job.stderr
     # 16 GB of weights fit one GPU of 80 GB, and 140 GB fit two with 10 GB each to spare.
     assert re.findall(r"tensor_parallel=(\d+)", job.stdout) == ["1", "2", "2"]
+
+
+@pytest.mark.parametrize(
+    ("options", "ranks"),
+    [
+        ("--batch 1 --duration 0.001", 1),
+        ("--duration 0.01 --min-requests 300", 2),
+        ("--scenario server --rate 40 --duration 0.5", 2),
+        ("--scenario single-stream --duration 0.2", 2),
+        ("--scenario multi-stream --duration 0.01 --min-requests 5", 1),
+    ],
+)
+def test_with_the_users_lengths_every_figure_is_of_those_lengths(run, options, ranks):
+    test = run(f"--model llama-tiny --input-tokens 70 --output-tokens 6 {options}", ranks=ranks).test
+    tokens, samples = test["tokens"], test["samples"]
+    assert (tokens["input_tokens"], tokens["output_tokens"]) == (70 * samples, 6 * samples)
+    assert samples == test["requests"] * (8 if "multi-stream" in options else 1) > 0
+    assert all(rank["probes"] > 0 and rank["issued"] == rank["requests"] for rank in test["ranks"])
+    assert test["checks_apart"] and test["residual"] < test["residual_limit"]

@@ -106,3 +106,27 @@ def test_only_one_rank_exits_with_the_status(tmp_path):
     rank = ["sh", "-c", '"$0" run --model absent; echo $?', os.environ["HPINFER"]]
     statuses = subprocess.check_output([os.environ["MPIEXEC"], "-n", "3", *rank], cwd=tmp_path, text=True)
     assert sorted(statuses.split()) == ["0", "0", "2"]
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        ('"$@" --scenario server', "scenario=server"),
+        ('"$@" --seed 1,2', "seed=2"),
+        ('"$@" --devices 0', "devices="),
+        ('"$@" --dry-run', "'run --dry-run' where rank 0 has 'run'"),
+        ('"$@" --modle', "unknown option '--modle'"),
+        ('"$1" check', "'check' where"),
+    ],
+)
+def test_ranks_with_different_options(run, change, words):
+    message = refusal(run(QUICK, ranks=3, last_rank_under=["sh", "-c", f"exec {change}", "sh"]))
+    assert "rank 2 on" in message and words in message
+
+
+def test_ranks_that_see_different_files(run, tmp_path):
+    (tmp_path / "elsewhere").mkdir()
+    (tmp_path / "ids.jsonl").write_text("[1, 2]\n")
+    (tmp_path / "elsewhere/ids.jsonl").write_text("[1, 2, 3]\n")
+    job = run("--model llama-tiny --inputs ids.jsonl", ranks=2, last_rank_under=["env", "--chdir=elsewhere"])
+    assert all(words in refusal(job) for words in ("rank 1 on", "inputs ids.jsonl", "different files"))

@@ -157,6 +157,23 @@ TEST(Limit, TellsBusyDevicesFromOneSlowServer) {
   EXPECT_THAT(limit_of(batches(1000, {2, 2}, {4, 9.5, 4})), HasSubstr("rank 1 on b computes for 95%"));
 }
 
+TEST(Limit, NamesNothingWhereAShortRunDrainedUnevenly) {
+  TestResult test = batches(1000, {3, 3}, {7, 7, 7});
+  test.stages = {.transfer_ms = 3, .queue_ms = 70, .compute_ms = 70};
+  EXPECT_THAT(limit_of(test), HasSubstr("none: No limit shows: the devices are busy for 70%"));
+  test.stages->preprocess_ms = 200;
+  EXPECT_THAT(limit_of(test), HasSubstr("host: The host is the limit: it takes 58%"));
+  test.stages->return_ms = 654;
+  EXPECT_THAT(limit_of(test), HasSubstr("network: The network is the limit: requests and answers spend 66%"));
+}
+
+TEST(Limit, ARunThatOnlyLacksRequestsIsStillLimitedByItsLoad) {
+  TestResult test = batches(1000, {3, 3}, {1, 1, 1});
+  test.settings.scenario = Scenario::server;
+  test.over_bound = 0;
+  EXPECT_THAT(limit_of(test), HasSubstr("offered load:"));
+}
+
 TEST(AnswerPath, IsNamedOnceAnswersTakeHalfOfIt) {
   // ResNet-50 on an H100 answers with 148 MB/s.
   const records::TestResult test{.duration_s = 10, .ranks = {{.rank = 0}, {.rank = 1, .served = 370'000}}};

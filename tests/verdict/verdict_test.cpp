@@ -121,12 +121,25 @@ TEST(Validity, ATrialIsHeldToWhatTheFullRunWillAllow) {
   EXPECT_TRUE(trial_passes(trial, 100'000));
 }
 
-TEST(LimitingPart, BlamesTheNetworkOnlyForAStarvedDevice) {
-  TestResult test{.moved_bytes = 1, .utilisation = 0.4};
-  test.stages = {.pack_ms = 0.1, .transfer_ms = 9, .compute_ms = 2};
-  EXPECT_EQ(limiting_part(test, false), "network");
-  test.utilisation = 0.97;
-  EXPECT_EQ(limiting_part(test, false), "device");
+TEST(Validity, TakesASampleOfTheInputs) {
+  const std::array<std::string, 1> hosts{"a"};
+  TestResult test{.settings = {.inputs = "photos"}, .requests = 1, .samples = 1, .ranks = {{.probes = 1}}};
+  judge(test, hosts);
+  EXPECT_THAT(test.reasons, testing::ElementsAre(testing::HasSubstr("only check samples")));
+  test.samples = 2;
+  judge(test, hosts);
+  EXPECT_TRUE(test.valid);
+  TestResult empty;
+  judge(empty, hosts);
+  EXPECT_FALSE(empty.valid);
+}
+
+TEST(Repeats, HaveNoIntervalBelowZero) {
+  const std::vector<TestResult> runs{{.valid = true, .samples_per_s = 10},
+                                     {.valid = true, .samples_per_s = 30}};
+  const records::RepeatSummary summary = summarise_repeats(runs).at(0);
+  EXPECT_EQ(summary.ci95_low, 0);
+  EXPECT_NEAR(summary.ci95_high, 20 + 12.706 * 10, 0.01);
 }
 
 TEST(Repeats, LeaveInvalidRunsOut) {

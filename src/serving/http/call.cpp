@@ -193,7 +193,10 @@ void Call::end(int code) {
 
 void Call::require_success() const {
   // A server that refuses a request may hang up before it has read all of it.
-  if (const int code = status(); code > 200) throw Failure(fmt::format("http-{}", code), reply_);
+  if (const int code = status(); code > 200) {
+    const auto target = code / 100 == 3 ? header("Location") : std::nullopt;
+    throw Failure(fmt::format("http-{}", code), target ? fmt::format("it redirects to {}", *target) : reply_);
+  }
   if (failure_) throw Failure(*failure_);
 }
 

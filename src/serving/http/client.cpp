@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "models/samples.hpp"
+#include "serving/http/reply_audit.hpp"
 #include "serving/http/server_shares.hpp"
 
 namespace hpinfer::serving::http {
@@ -167,6 +168,7 @@ class Client::Run final : load::RequestSink {
     try {
       call.require_success();
       reply = flight.request->unpack();
+      audit_server_time(to_ms(received_ns - flight.packed_ns), *reply);
       failures_in_a_row_ = 0;
     } catch (const Failure& failure) {
       count_failure(counts_.servers[flight.lane], failure);
@@ -175,12 +177,15 @@ class Client::Run final : load::RequestSink {
     client_.free_.push_back(&flight);
   }
 
+  void tally(std::vector<records::ErrorRow>& rows, std::string_view kind, std::string_view example) const {
+    auto row = std::ranges::find(rows, kind, &records::ErrorRow::kind);
+    if (row == rows.end())
+      row = rows.insert(row, {.kind = std::string(kind), .example = setup_.access.quote(example)});
+    ++row->count;
+  }
+
   void count_failure(ServerCounts& server, const Failure& failure) {
-    auto error = std::ranges::find(server.errors, failure.kind, &records::ErrorRow::kind);
-    if (error == server.errors.end())
-      error =
-          server.errors.insert(error, {.kind = failure.kind, .example = setup_.access.quote(failure.what())});
-    ++error->count;
+    tally(server.errors, failure.kind, failure.what());
     ++failures_in_a_row_;
     if (failures_in_a_row_ < most_failures_in_a_row || !generator_->issuing()) return;
     counts_.gave_up = true;
@@ -229,6 +234,7 @@ class Client::Run final : load::RequestSink {
     ServerCounts& server = counts_.servers[flight.lane];
     server.row.wrong_ids += reply.wrong_id ? 1 : 0;
     for (const double error : reply.output_errors) server.add_check(error);
+    for (const auto& [kind, evidence] : reply.doubts) tally(server.doubts, name_of(kind), evidence);
     ++counts_.replies;
     counts_.timed_replies += reply.server_ms ? 1 : 0;
     counts_.server_sum_ms += reply.server_ms.value_or(0);
@@ -241,11 +247,10 @@ class Client::Run final : load::RequestSink {
         counts_.predictions.push_back(
             {.sample = static_cast<int>(picked.sample), .output = reply.predictions[index]});
     }
-    if (!reply.completion) return;
-    const CompletionReply& text = *reply.completion;
-    if (text.cached_tokens) counts_.cached_tokens = counts_.cached_tokens.value_or(0) + *text.cached_tokens;
-    completion.tokens = {text.input_tokens, text.output_tokens, text.first_token_ns - flight.scheduled_ns,
-                         text.last_token_ns - text.first_token_ns};
+    if (!reply.tokens) return;
+    if (reply.cached_tokens) counts_.cached_tokens = counts_.cached_tokens.value_or(0) + *reply.cached_tokens;
+    completion.tokens = reply.tokens;
+    completion.tokens->ttft_ns = reply.first_token_ns - flight.scheduled_ns;
     completion.tokens_late = ledger_.tokens->record(*completion.tokens);
   }
 

@@ -24,7 +24,15 @@ std::optional<double> first_logprob(const Json& choice) {
   return listed ? listed : number_of(member(first_of(member(logprobs, "content")), "logprob"));
 }
 
+bool takes_cache_salt(const ServerInfo& server) {
+  return server.software == "vllm" || server.software == "sglang";
+}
+
 }  // namespace
+
+bool can_bypass_cache(const ServerInfo& server) {
+  return takes_cache_salt(server) || server.software == "llamacpp";
+}
 
 void write_completion(const ServerInfo& server, const Prompt& prompt, std::uint64_t salt, std::string& body) {
   body.clear();
@@ -42,7 +50,7 @@ void write_completion(const ServerInfo& server, const Prompt& prompt, std::uint6
   if (prompt.forced) fmt::format_to(out, R"(,"logprobs":1,"logit_bias":{{"{}":100}})", *prompt.forced);
   // Other servers refuse what they do not know.
   if (server.software == "llamacpp") body += R"(,"cache_prompt":false)";
-  if (server.software == "vllm") fmt::format_to(out, R"(,"cache_salt":"{:016x}")", salt);
+  if (takes_cache_salt(server)) fmt::format_to(out, R"(,"cache_salt":"{:016x}")", salt);
   body += '}';
 }
 
@@ -57,9 +65,10 @@ void CompletionReader::read_event(std::string_view type, std::string_view data, 
   if (data == "[DONE]" || data.empty() || type == "ping") return;
   const Json event = parse_reply(data);
   if (const Json& choice = first_of(member(event, "choices")); choice.is_object()) {
-    if (!std::exchange(has_choice_, true)) reply_.first_token_ns = now_ns;
-    reply_.last_token_ns = now_ns;
-    reply_.text += text_of(member(choice, "text"));
+    if (!std::exchange(has_choice_, true)) reply_.model = text_of(member(event, "model"));
+    const std::string_view text = text_of(member(choice, "text"));
+    arrivals_.add(text.size(), now_ns);
+    reply_.text += text;
     if (!reply_.first_logprob) reply_.first_logprob = first_logprob(choice);
     const std::string_view reason = text_of(member(choice, "finish_reason"));
     if (reason == "error" || reason == "abort") throw Failure("error-after-200", std::string(data));
@@ -70,7 +79,7 @@ void CompletionReader::read_event(std::string_view type, std::string_view data, 
   if (const auto tokens = tokens_in(usage, "completion_tokens")) {
     has_usage_ = true;
     reply_.output_tokens = *tokens;
-    reply_.input_tokens = tokens_in(usage, "prompt_tokens").value_or(0);
+    reply_.input_tokens = tokens_in(usage, "prompt_tokens");
     reply_.cached_tokens = tokens_in(member(usage, "prompt_tokens_details"), "cached_tokens");
   }
   const auto prompt_ms = number_of(member(member(event, "timings"), "prompt_ms"));
@@ -89,6 +98,7 @@ CompletionReply CompletionReader::finish(std::string_view start, std::int64_t no
   if (!has_choice_) throw malformed("the stream had no choices: " + std::string(start));
   if (!has_usage_)
     throw Failure("no-usage", "the stream had no usage.completion_tokens, so its tokens cannot be counted");
+  reply_.times = arrivals_.times(reply_.output_tokens);
   return std::move(reply_);
 }
 

@@ -9,6 +9,7 @@
 
 #include "serving/http/discovery.hpp"
 #include "serving/http/event_stream.hpp"
+#include "serving/http/token_arrivals.hpp"
 
 namespace hpinfer::serving::http {
 
@@ -21,14 +22,18 @@ struct Prompt {
   std::optional<std::int32_t> forced;
 };
 
+/// Whether `write_completion` knows how to keep it from its prompt cache.
+bool can_bypass_cache(const ServerInfo& server);
+
 /// `salt` keeps a server that has seen the prompt from using its cache.
 void write_completion(const ServerInfo& server, const Prompt& prompt, std::uint64_t salt, std::string& body);
 
+/// All but the times is the server's own account.
 struct CompletionReply {
-  std::int64_t first_token_ns = 0;
-  std::int64_t last_token_ns = 0;
-  int input_tokens = 0;
-  int output_tokens = 0;  ///< by the server's count
+  StreamTimes times;
+  std::string model;
+  std::optional<int> input_tokens;
+  int output_tokens = 0;
   std::optional<int> cached_tokens;
   std::optional<double> server_ms;
   std::string text;
@@ -46,6 +51,7 @@ class CompletionReader {
   void read_event(std::string_view type, std::string_view data, std::int64_t now_ns);
 
   EventStream events_;
+  TokenArrivals arrivals_;
   CompletionReply reply_;
   bool has_event_ = false;
   bool has_choice_ = false;

@@ -112,7 +112,7 @@ void Connections::act(int socket, int events) {
 
 void Connections::start(Call& call) {
   check_multi(curl_multi_add_handle(multi_.get(), call.easy_.get()));
-  started_ns_.emplace(&call, now_ns());
+  started_ns_.emplace(&call, collectives::awake_ns());
 }
 
 void Connections::retire(Call& call) {
@@ -135,9 +135,10 @@ void Connections::collect_ended() {
 
 void Connections::end_overdue(std::int64_t now) {
   next_overdue_check_ns_ = now + overdue_check_gap_ns;
+  const std::int64_t awake_ns = collectives::awake_ns();
   std::vector<Call*> overdue;
   for (const auto& [call, started] : started_ns_) {
-    if (static_cast<double>(now - started) > timeout_s_ * 1e9) overdue.push_back(call);
+    if (static_cast<double>(awake_ns - started) > timeout_s_ * 1e9) overdue.push_back(call);
   }
   for (Call* call : overdue) {
     call->failure_ =

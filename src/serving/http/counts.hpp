@@ -15,6 +15,7 @@ struct ServerCounts {
   records::ServerRow row;  ///< without the URL and the mean
   double latency_sum_ms = 0;
   std::vector<records::ErrorRow> errors;  ///< without the URL
+  std::vector<records::ErrorRow> doubts;  ///< likewise
 
   void add_check(double output_error) {
     ++row.probes;

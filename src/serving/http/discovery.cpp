@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <map>
+#include <utility>
 
 #include "records/errors.hpp"
 #include "records/text.hpp"
@@ -73,9 +74,19 @@ class Discovery {
     throw InputError(fmt::format("{}: {}", enquiry_.url, access_.quote(problem)));
   }
 
+  /// `advice` is for a server that has no such page. It would not help where the page is elsewhere, or
+  /// broken.
+  [[noreturn]] void refuse_for_missing_page(std::string_view advice) const {
+    if (!redirect_.empty())
+      refuse("redirects are not followed, so give the address that answers. " + redirect_);
+    if (call_.status() >= 500) refuse("it failed to say what it serves. " + missing_);
+    refuse(fmt::format("{}. {}", advice, missing_));
+  }
+
   /// Null if the server has no such page, and `missing_` then says how it answered.
   Json fetch(const std::string& url, bool by_post = false) {
     call_.body = "{}";
+    if (!by_post) redirect_.clear();
     if (by_post) {
       call_.post({.request_url = url});
     } else {
@@ -98,6 +109,7 @@ class Discovery {
                                                : fmt::runtime("it wants a token; set {}. {}"),
                            Access::token_variable, missing_));
       }
+      if (status / 100 == 3) redirect_ = missing_;
       if (status == 503) refuse("it is not ready. " + missing_);
       return {};
     }
@@ -134,7 +146,8 @@ class Discovery {
     } else if (offered_.size() == 1) {
       info_.model = offered_.front();
     } else if (wanted.empty() || !offered_.empty()) {
-      refuse("say which model, with --served-model" + (offered_.empty() ? ". " + missing_ : listing()));
+      if (offered_.empty()) refuse_for_missing_page("say which model, with --served-model");
+      refuse("say which model, with --served-model" + listing());
     } else if (enquiry_.protocol != Protocol::openai) {
       info_.model = last_part(wanted);
     }
@@ -151,8 +164,17 @@ class Discovery {
 
   void require_inputs() const {
     if (!info_.inputs.empty()) return;
-    refuse(fmt::format("it does not say what {} takes; give --tensors, as in image:FP32:-1x3x224x224. {}",
-                       info_.model, missing_));
+    refuse_for_missing_page(fmt::format(
+        "it does not say what {} takes; give --tensors, as in image:FP32:-1x3x224x224", info_.model));
+  }
+
+  /// Triton's metadata has only -1 for it. Other servers lack the page, and a gateway may keep it closed.
+  void ask_largest_batch() {
+    call_.get(model_url_ + "/config");
+    connections_.complete(call_, heartbeat_);
+    if (call_.status() != 200) return;
+    const std::int64_t largest = size_from(member(parse_json(call_.reply()), "max_batch_size"));
+    if (largest > 0 && std::in_range<int>(largest)) info_.largest_batch = static_cast<int>(largest);
   }
 
   void ask_kserve() {
@@ -169,10 +191,12 @@ class Discovery {
       model_url_ = base_ + "/v2/models/" + escaped_for_url(info_.model);
     }
     info_.request_url = model_url_ + "/infer";
+    ask_largest_batch();
     if (!enquiry_.wants_inputs) return;
     const Json model = fetch(model_url_);
     if (!model.is_object())
-      refuse(fmt::format("no model {}; name it with --served-model{}. {}", info_.model, listing(), missing_));
+      refuse_for_missing_page(
+          fmt::format("no model {}; name it with --served-model{}", info_.model, listing()));
     for (const Json& input : items_of(member(model, "inputs"))) {
       Shape shape;
       for (const Json& size : items_of(member(input, "shape"))) shape.push_back(size_from(size));
@@ -234,6 +258,7 @@ class Discovery {
   std::string model_url_;
   Names offered_;
   std::string missing_;
+  std::string redirect_;  ///< of the last page
 };
 
 }  // namespace

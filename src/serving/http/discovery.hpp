@@ -20,6 +20,7 @@ struct ServerInfo {
   bool offers_binary = false;
   bool keeps_connections = true;
   std::optional<int> vocabulary;
+  std::optional<int> largest_batch;  ///< in one request
 };
 
 struct Enquiry {

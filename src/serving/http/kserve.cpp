@@ -101,6 +101,7 @@ TensorReply read_kserve(std::string_view body, std::optional<std::string_view> j
   if (outputs.empty()) throw malformed("no outputs: " + std::string(body.substr(0, json_bytes)));
   TensorReply reply;
   if (const std::string_view id = text_of(member(json, "id")); !id.empty()) reply.id = id;
+  reply.model = text_of(member(json, "model_name"));
   std::string_view binary = body.substr(json_bytes);
   for (const Json& tensor : outputs) reply.outputs.push_back(read_output(tensor, binary));
   return reply;

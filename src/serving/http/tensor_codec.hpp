@@ -28,6 +28,7 @@ struct Output {
 
 struct TensorReply {
   std::optional<std::string> id;
+  std::string model;            ///< may be empty
   std::vector<Output> outputs;  ///< at least one
 };
 

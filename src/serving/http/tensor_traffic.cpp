@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "serving/http/reply_audit.hpp"
 #include "serving/http/server_timing.hpp"
 #include "serving/http/tensor_answers.hpp"
 #include "serving/http/tensor_samples.hpp"
@@ -100,6 +101,7 @@ class TensorCall final : public Request {
 
   void pack(const ServerInfo& server, std::int64_t id) override {
     id_ = id;
+    server_ = &server;
     for (std::size_t input = 0; input < batch_.size(); ++input) stack(input);
     const models::Dataset* const dataset = traffic_.setup.dataset;
     const TensorRequest request{traffic_.samples.inputs(), batch_, id,
@@ -126,6 +128,7 @@ class TensorCall final : public Request {
                     fmt::format("no output has a row for each of the {} samples", picks_.size()));
     Reply reply{.wrong_id = tensors.id && *tensors.id != std::to_string(id_),
                 .server_ms = inference_ms(call)};
+    audit_model(tensors.model, *server_, reply);
     for (std::size_t index = 0; index < picks_.size(); ++index) {
       reply.flops += samples_[index]->flops;
       const int check_sample = picks_[index].check_sample;
@@ -165,6 +168,7 @@ class TensorCall final : public Request {
   std::vector<Prepared> fresh_;
   std::vector<const Prepared*> samples_;
   std::vector<Tensor> batch_;
+  const ServerInfo* server_ = nullptr;
   std::int64_t id_ = 0;
 };
 

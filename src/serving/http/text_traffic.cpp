@@ -2,12 +2,13 @@
 #include <fmt/format.h>
 
 #include <random>
+#include <ranges>
 #include <utility>
 
 #include "collectives/mpi/communicator.hpp"
 #include "models/input_kind.hpp"
 #include "models/text_requests.hpp"
-#include "serving/http/traffic.hpp"
+#include "serving/http/reply_audit.hpp"
 
 namespace hpinfer::serving::http {
 namespace {
@@ -18,6 +19,7 @@ using collectives::now_ns;
 constexpr models::TextWorkload plain_workload{.prompt = models::fixed_length(128),
                                               .output = models::fixed_length(128)};
 constexpr int safe_vocabulary = 1000;
+constexpr int fresh_tokens = 16;
 constexpr int endless_context = 1U << 22U;
 
 class TextTraffic final : public Traffic {
@@ -35,8 +37,8 @@ class TextTraffic final : public Traffic {
   [[nodiscard]] int check_samples() const override { return 0; }
   [[nodiscard]] std::string_view prediction_kind() const override { return "text"; }
 
-  /// Seeded prompts never repeat, so that no server answers from its cache. `tokens` holds such a one.
-  Prompt prompt_for(std::int64_t sample, std::vector<std::int32_t>& tokens) const {
+  /// A seeded prompt, which `tokens` holds, starts differently in every job, so that no cache knows it.
+  Prompt prompt_for(std::int64_t sample, std::vector<std::int32_t>& tokens) {
     const bool for_accuracy = setup.settings.for_accuracy();
     const auto index = static_cast<int>((for_accuracy ? sample : first_index_ + sample) % 0x7fff'ffff);
     const std::vector<std::byte> bytes =
@@ -45,6 +47,8 @@ class TextTraffic final : public Traffic {
     if (setup.dataset == nullptr) {
       tokens.clear();
       for (const std::int32_t token : seeded.prompt) tokens.push_back(token % vocabulary_);
+      for (std::int32_t& token : tokens | std::views::take(fresh_tokens))
+        token = static_cast<std::int32_t>(salts() % vocabulary_);
       return {.tokens = tokens, .output_tokens = seeded.output_tokens};
     }
     const std::int64_t size = setup.dataset->size();
@@ -86,10 +90,12 @@ class TextCall final : public Request {
     reading_ns_ = 0;
     write_completion(server, prompt_, traffic_.salts(), call.body);
     call.post(server);
+    server_ = &server;
+    sent_ns_ = now_ns();
   }
 
   Reply unpack() override {
-    CompletionReply completion = reader_.finish(call.reply(), now_ns());
+    const CompletionReply completion = reader_.finish(call.reply(), now_ns());
     const int tokens = completion.output_tokens;
     if (prompt_.exact_length ? tokens != prompt_.output_tokens : tokens > prompt_.output_tokens) {
       throw Failure("wrong-length",
@@ -99,11 +105,15 @@ class TextCall final : public Request {
     }
     Reply reply{.server_ms = completion.server_ms, .reading_ns = reading_ns_};
     const Traffic::Setup& setup = traffic_.setup;
+    audit_completion(completion, prompt_, sent_ns_, reply);
+    audit_model(completion.model, *server_, reply);
+    if (setup.dataset != nullptr && !completion.cached_tokens && !can_bypass_cache(*server_))
+      reply.doubts.push_back(
+          {records::Doubt::cacheable, fmt::format("{} different prompts", setup.dataset->size())});
     if (setup.model != nullptr)
-      reply.flops = setup.model->decoder()->request_flops(completion.input_tokens, tokens);
+      reply.flops = setup.model->decoder()->request_flops(reply.tokens->input_tokens, tokens);
     if (setup.settings.for_accuracy())
       reply.predictions.push_back(setup.access.without_token(completion.text));
-    reply.completion = std::move(completion);
     return reply;
   }
 
@@ -112,6 +122,8 @@ class TextCall final : public Request {
   std::vector<std::int32_t> tokens_;
   Prompt prompt_;
   CompletionReader reader_;
+  const ServerInfo* server_ = nullptr;
+  std::int64_t sent_ns_ = 0;
   std::int64_t reading_ns_ = 0;
 };
 

@@ -12,7 +12,6 @@
 
 #include "models/dataset.hpp"
 #include "serving/http/call.hpp"
-#include "serving/http/completion.hpp"
 #include "serving/http/discovery.hpp"
 #include "serving/ledger.hpp"
 
@@ -24,12 +23,20 @@ struct Pick {
   int check_sample = -1;    ///< if it is one, that one goes in the sample's place
 };
 
+struct RaisedDoubt {
+  records::Doubt kind;
+  std::string evidence;
+};
+
 struct Reply {
   bool wrong_id = false;
   std::vector<double> output_errors;  ///< of its check samples
   double flops = 0;
   std::optional<double> server_ms;
-  std::optional<CompletionReply> completion;
+  std::optional<TokenTimes> tokens;  ///< without the TTFT, which counts from the schedule
+  std::int64_t first_token_ns = 0;
+  std::optional<int> cached_tokens;
+  std::vector<RaisedDoubt> doubts;
   std::int64_t reading_ns = 0;           ///< spent on unpacking while the reply was still coming
   std::vector<std::string> predictions;  ///< accuracy: by pick
 };
