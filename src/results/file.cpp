@@ -60,14 +60,22 @@ JobResult load(const fs::path& path, const Heartbeat& heartbeat) {
   if (!fs::is_regular_file(path)) refuse_file(path, "this is not a regular file");
   if (!starts_as_hdf5(path)) refuse_file(path, "this is not an HDF5 file, so not an hpinfer result");
   JobResult result;
+  // What a heartbeat throws, such as a stop, says nothing of the file.
+  bool in_heartbeat = false;
+  const auto beat = [&] {
+    in_heartbeat = true;
+    heartbeat();
+    in_heartbeat = false;
+  };
   try {
     read_hdf5(path, [&](const Group& root) {
       check_format(root, path);
-      result = read_result(root, heartbeat);
+      result = read_result(root, beat);
     });
   } catch (const InputError&) {
     throw;
   } catch (const std::exception& error) {
+    if (in_heartbeat) throw;
     refuse_file(path, fmt::format("the file is truncated or damaged ({})", error.what()));
   }
   return result;

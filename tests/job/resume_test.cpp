@@ -1,9 +1,13 @@
 #include <gmock/gmock.h>
+#include <unistd.h>
 
+#include <filesystem>
 #include <string>
 
 #include "job/resume.hpp"
+#include "ranks/stop_signal.hpp"
 #include "records/errors.hpp"
+#include "results/file.hpp"
 #include "results/report.hpp"
 
 namespace hpinfer::job {
@@ -48,6 +52,13 @@ TEST(Resume, NotesAChangeInWhatSteersTheLibraries) {
   const records::JobResult saved{.environment = {{"NCCL_ALGO", "Ring"}, {"SLURM_JOB_ID", "1"}}};
   EXPECT_FALSE(changed_environment(saved, {.environment = {{"NCCL_ALGO", "Ring"}, {"SLURM_JOB_ID", "2"}}}));
   EXPECT_THAT(changed_environment(saved, {}), testing::Optional(HasSubstr("NCCL_ALGO Ring")));
+}
+
+TEST(Resume, AStopWhileTheFileIsReadIsNoDamageToIt) {
+  const std::string file = testing::TempDir() + "hpinfer-stopped-" + std::to_string(getpid()) + ".h5";
+  results::save({.tests = {{}}}, file);
+  EXPECT_THROW(results::load(file, [] { throw ranks::Stopped{}; }), ranks::Stopped);
+  std::filesystem::remove(file);
 }
 
 TEST(Resume, CountsTheRunsOfEachTest) {
