@@ -73,6 +73,12 @@ class Run:
         repeated = (self.settings.integer("repeat") or 1) > 1
         return f"{self.test_index + 1}.{self.repeat_index + 1}" if repeated else str(self.test_index + 1)
 
+    @property
+    def heading(self) -> str:
+        """Its model, scenario and placement."""
+        model = self.settings.text("model").rstrip("/").rpartition("/")[2]
+        return f"{model} {scenario_of(self.settings)} {placement_of(self.settings)}"
+
     @cached_property
     def facts(self) -> Record:
         """Every single value of the run, with `latency/p99_ms` as `latency_p99_ms`."""
@@ -92,9 +98,7 @@ class Test:
     """The runs of one test of the plan."""
 
     runs: tuple[Run, ...]
-    swept: tuple[
-        Key, ...
-    ] = ()  # what tells it from the job's other tests of its model, scenario and placement
+    swept: tuple[Key, ...] = ()  # what tells it from the other tests with its heading
 
     @property
     def index(self) -> int:
@@ -135,10 +139,7 @@ class Test:
 
     @property
     def name(self) -> str:
-        work = self.workload
-        return (
-            f"{self.index + 1} {work.model.rstrip('/').rpartition('/')[2]} {work.scenario} {work.placement}"
-        )
+        return f"{self.index + 1} {self.runs[0].heading}"
 
     @property
     def rate_is_given(self) -> bool:
@@ -246,11 +247,11 @@ class Result:
         alike = defaultdict(list)
         for first, *_ in runs.values():
             # A batch that was tuned may differ between two tests by chance.
-            alike[_heading(first)].append(
+            alike[first.heading].append(
                 Record(first.settings, **({"batch": None} if first.batch_tuned else {}))
             )
         swept = {heading: tuple(swept_keys(settings)) for heading, settings in alike.items()}
-        return tuple(Test(tuple(own), swept[_heading(own[0])]) for _, own in sorted(runs.items()))
+        return tuple(Test(tuple(own), swept[own[0].heading]) for _, own in sorted(runs.items()))
 
     @cached_property
     def rank_info(self) -> Columns:
@@ -259,11 +260,6 @@ class Result:
     @cached_property
     def acceptance(self) -> str:
         return (self.stored / "acceptance").record("verdict").text("verdict")
-
-
-def _heading(run: Run) -> tuple[str, str, str]:
-    model = run.settings.text("model").rstrip("/").rpartition("/")[2]
-    return model, scenario_of(run.settings), placement_of(run.settings)
 
 
 def _search_gap(search: Columns, bracket: Record) -> float:

@@ -41,7 +41,7 @@ def _swept_keys(results: Sequence[Result]) -> list[Key]:
     within = {key for result in results for test in result.tests for key in test.swept}
     alike = defaultdict(list)
     for test in (test for result in results for test in result.tests):
-        alike[test.name.partition(" ")[2]].append(test.settings)
+        alike[test.runs[0].heading].append(test.settings)
     between = {key for settings in alike.values() for key in swept_keys(settings)}
     return [key for key in KEYS if key in within | between and key.name not in ("model", "precision")]
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "preflight/input_digests.hpp"
 #include "records/errors.hpp"
 #include "records/keys.hpp"
 #include "records/text.hpp"
@@ -36,15 +37,6 @@ Texts pairs_of(const std::vector<Property>& properties) {
   Texts pairs;
   for (const auto& [name, value] : properties) pairs.push_back(fmt::format("{} {}", name, value));
   return pairs;
-}
-
-/// The plan holds the names, but for the baseline's, which may have moved.
-Texts contents_of(const JobResult& job) {
-  Texts lines;
-  for (const auto& [kind, name, digest] : job.input_digests)
-    lines.push_back(
-        fmt::format("{} {} with the digest {}", kind, kind == "baseline" ? "file" : name, digest));
-  return lines;
 }
 
 Texts hosts_of(const JobResult& job) {
@@ -84,7 +76,8 @@ void check_resumable(const JobResult& saved, const JobResult& now, const std::st
         difference("another system", pairs_of(saved.system), pairs_of(now.system)),
         difference("another build", pairs_of(saved.build), pairs_of(now.build)),
         difference("other libraries", pairs_of(saved.libraries), pairs_of(now.libraries)),
-        difference("other inputs", contents_of(saved), contents_of(now)),
+        difference("other inputs", preflight::digest_lines(saved.input_digests),
+                   preflight::digest_lines(now.input_digests)),
         difference("other terms in [accept]", pairs_of(saved.accept_terms), pairs_of(now.accept_terms))}) {
     if (problem.empty()) continue;
     throw InputError(fmt::format(

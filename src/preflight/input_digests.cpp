@@ -106,4 +106,12 @@ std::vector<records::InputDigest> input_digests(std::span<const ReadyTest> tests
   return all;
 }
 
+std::vector<std::string> digest_lines(std::span<const records::InputDigest> inputs) {
+  std::vector<std::string> lines;
+  for (const auto& [kind, name, digest] : inputs)
+    lines.push_back(
+        fmt::format("{} {} with the digest {}", kind, kind == "baseline" ? "file" : name, digest));
+  return lines;
+}
+
 }  // namespace hpinfer::preflight

@@ -25,4 +25,7 @@ std::string digest_labels(const models::Dataset& dataset);
 /// Those of all the tests, each once.
 std::vector<records::InputDigest> input_digests(std::span<const ReadyTest> tests);
 
+/// A line for each, to compare and to show. A baseline goes without its name, since it may have moved.
+std::vector<std::string> digest_lines(std::span<const records::InputDigest> inputs);
+
 }  // namespace hpinfer::preflight

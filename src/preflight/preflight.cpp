@@ -1,7 +1,5 @@
 #include "preflight/preflight.hpp"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <map>
 #include <memory>
@@ -104,10 +102,7 @@ void agree_on_limits(const collectives::Communicator& world, TransportKind asked
 }
 
 void check_same_inputs(ranks::Team& team, std::span<const ReadyTest> tests) {
-  std::vector<std::string> lines;
-  for (const auto& [kind, name, digest] : input_digests(tests))
-    lines.push_back(fmt::format("{} {} with the digest {}", kind, name, digest));
-  team.require_same("comparing files", lines,
+  team.require_same("comparing files", digest_lines(input_digests(tests)),
                     "The ranks see different files under one name; put them on a shared file system");
 }
 

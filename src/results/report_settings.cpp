@@ -93,10 +93,13 @@ SweptColumns::SweptColumns(const JobResult& result) {
   }
   // hpinfer may have set it to suit another key.
   candidates.push_back(&records::find_key("min_requests"));
+  std::size_t kinds = kinds_of_row();
   for (const records::Key* key : candidates) {
-    const std::size_t before = kinds_of_row();
+    if (keys_.size() == most_columns) break;
     keys_.push_back(key);
-    if (keys_.size() > most_columns || kinds_of_row() == before) keys_.pop_back();
+    const std::size_t with_key = kinds_of_row();
+    if (with_key == kinds) keys_.pop_back();
+    kinds = with_key;
   }
 }
 

@@ -87,7 +87,7 @@ int Client::send(std::span<const std::int64_t> due_ns, std::int64_t now) {
   // The time spent on the images of earlier messages is lag, to this one.
   if (setup_.feed != nullptr) now = now_ns();
   models::InputTimes input_times;
-  server.until_check -= samples;
+  if (setup_.checks_apart) server.until_check -= samples;
   for (int sent = 0; sent < samples;) {
     const int count = next_run(server, samples - sent);
     const Header header{.first_id = next_id_};

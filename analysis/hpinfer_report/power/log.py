@@ -98,14 +98,20 @@ def _value(sheet: Sheet, cell: _Cell, mark: str) -> float:
 
 
 def _meter(
-    name: str, sheet: Sheet, cells: list[_Cell], calendar: Calendar, mark: str, form: LogFormat
+    name: str,
+    sheet: Sheet,
+    cells: list[_Cell],
+    calendar: Calendar,
+    mark: str,
+    labels: list[int],
+    form: LogFormat,
 ) -> Meter:
     if len({cell.unit.counter for cell in cells}) > 1:
         raise InputError(f"{sheet.file}: '{name}' has both power and energy; see --power-meter-column")
     times = np.array(calendar.seconds([(sheet.stamps[cell.row], sheet.places[cell.row]) for cell in cells]))
     values = np.array([_value(sheet, cell, mark) for cell in cells])
     vouched = form.meter_column.lower() == "none"
-    for column in () if vouched else label_columns(sheet):
+    for column in () if vouched else labels:
         if sorts_into_meters(times, [sheet.rows[cell.row][column] for cell in cells]):
             heading = sheet.headings[column]
             problem = f"{sheet.file}: the column '{heading}' sorts the rows of '{name}' into several meters"
@@ -175,7 +181,8 @@ def read_power_log(file: str | os.PathLike[str], form: LogFormat | None = None) 
     heading = " ".join(sheet.headings[column] for column in sheet.time_columns)
     zone = zone_named(form.zone) if form.zone else zone_in_heading(heading)
     calendar = Calendar(list(zip(sheet.stamps, sheet.places, strict=True)), form.dates, zone)
-    meters = [_meter(name, sheet, cells, calendar, mark, form) for name, cells in series]
+    labels = label_columns(sheet)
+    meters = [_meter(name, sheet, cells, calendar, mark, labels, form) for name, cells in series]
     notes = [f"The log adds up {plural(len(meters), 'meter')}: {some([own.name for own in meters], 8)}."]
     if silent:
         notes.append(f"Left out, with no reading of power or energy: {some(silent, 8)}.")
