@@ -20,7 +20,9 @@ def model_folder(name, more_files=()):
         try:
             # A download retries for minutes, so one quick request first finds out whether it can work.
             hub.get_hf_file_metadata(hub.hf_hub_url(name, "config.json"), timeout=10)
-            hub.snapshot_download(name, allow_patterns=wanted)
+            # Each by name, since a mirror of the hub may not list a model's files.
+            for file in wanted:
+                hub.hf_hub_download(name, file)
         except Exception as error:
             cannot_download(f"{name} is not cached and cannot be downloaded: {error!r}")
     return Path(hub.try_to_load_from_cache(name, "config.json")).parent
