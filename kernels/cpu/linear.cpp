@@ -13,6 +13,7 @@ namespace {
 
 /// With more, arithmetic is the limit, and oneDNN is faster.
 constexpr int few_rows = 12;
+constexpr int few_rows_beside_amx = 4;
 constexpr std::int64_t tasks_per_thread = 4;
 
 class LinearLayer final : public PackedLayer {
@@ -24,21 +25,24 @@ class LinearLayer final : public PackedLayer {
         depth_(op.in_features * size_of(formats().input.type) / sizeof(std::uint32_t)),
         bias_(read_weights(op.bias)) {
     pack(op, {op.in_features, op.out_features}, Tag::ba, 1, {.samples = 1, .rows = 256});
-    if (packed_in_panels()) product_ = find_panel_product(formats().input.type);
+    const bool narrow = formats().input.narrow();
+    if (packed_in_panels(narrow ? Tag::BA16a64b4a : Tag::BA16a64b2a)) panel_columns_ = most_panel_columns;
+    if (packed_in_panels(narrow ? Tag::BA16a32b4a : Tag::BA16a32b2a)) panel_columns_ = amx_panel_columns;
+    if (panel_columns_ > 0) product_ = find_panel_product(formats().input.type, panel_columns_);
   }
 
   [[nodiscard]] Launch prepare(const Shape& shape, const Operands& operands, Stream& stream) override {
-    if (shape.rows > few_rows || product_ == nullptr) return PackedLayer::prepare(shape, operands, stream);
+    const int most_rows = panel_columns_ == amx_panel_columns ? few_rows_beside_amx : few_rows;
+    if (shape.rows > most_rows || product_ == nullptr) return PackedLayer::prepare(shape, operands, stream);
     const auto* weights = static_cast<const std::uint32_t*>(packed().get_data_handle());
     return on_host([this, weights, rows = shape.rows, operands] { run_few(weights, rows, operands); });
   }
 
  private:
   /// In int8 a correction follows the panels, so the layouts are compared by their parts.
-  [[nodiscard]] bool packed_in_panels() const {
+  [[nodiscard]] bool packed_in_panels(Tag tag) const {
     const Format& input = formats().input;
-    const Layout panels = layout({op_.in_features, op_.out_features}, input.type,
-                                 input.narrow() ? Tag::BA16a64b4a : Tag::BA16a64b2a);
+    const Layout panels = layout({op_.in_features, op_.out_features}, input.type, tag);
     const Layout actual = packed().get_desc();
     return op_.in_features * size_of(input.type) % (panel_depth_step * sizeof(std::uint32_t)) == 0 &&
            actual.get_strides() == panels.get_strides() &&
@@ -47,22 +51,22 @@ class LinearLayer final : public PackedLayer {
   }
 
   void run_few(const std::uint32_t* weights, int rows, const Operands& operands) const {
-    const std::int64_t panels = (op_.out_features + panel_columns - 1) / panel_columns;
+    const std::int64_t panels = (op_.out_features + panel_columns_ - 1) / panel_columns_;
     const std::int64_t tasks = std::min(panels, threads() * tasks_per_thread);
-    const auto panel_at = [&](std::int64_t panel) { return weights + panel * panel_columns * depth_; };
+    const auto panel_at = [&](std::int64_t panel) { return weights + panel * panel_columns_ * depth_; };
     host::parallel_for(tasks, [&](std::int64_t task) {
       alignas(64) std::array<PanelRow, few_rows> storage;
       const std::span sums(storage.data(), rows);
       for (std::int64_t panel = panels * task / tasks; panel < panels * (task + 1) / tasks; ++panel) {
         product_(static_cast<const std::uint32_t*>(operands.input),
                  {panel_at(panel), panel_at(std::min(panel + 1, panels - 1)), depth_}, sums);
-        for (int row = 0; row < rows; ++row) finish(sums[row], row, panel * panel_columns, operands);
+        for (int row = 0; row < rows; ++row) finish(sums[row], row, panel * panel_columns_, operands);
       }
     });
   }
 
   void finish(PanelRow& sums, std::int64_t row, std::int64_t left, const Operands& operands) const {
-    const std::span values(sums.data(), std::min(panel_columns, op_.out_features - left));
+    const std::span values(sums.data(), std::min(panel_columns_, op_.out_features - left));
     const std::int64_t at = row * op_.out_features + left;
     const auto add = [&](const float* terms) {
       for (std::size_t i = 0; i < values.size(); ++i) values[i] += terms[i];
@@ -94,6 +98,7 @@ class LinearLayer final : public PackedLayer {
   Format output_;
   std::int64_t depth_;  ///< of a row of the input, in words
   std::vector<float> bias_;
+  std::int64_t panel_columns_ = 0;
   PanelProduct product_ = nullptr;
 };
 

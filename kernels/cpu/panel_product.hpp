@@ -10,22 +10,23 @@
 
 namespace hpinfer::kernels::cpu {
 
-inline constexpr std::int64_t panel_columns = 64;
+inline constexpr std::int64_t most_panel_columns = 64;
+inline constexpr std::int64_t amx_panel_columns = 32;
 inline constexpr std::int64_t panel_depth_step = 16;
 
-/// Weights as oneDNN packs them: [depth][panel_columns] words, each of two or four elements of its column.
+/// Weights as oneDNN packs them: [depth][columns] words, each of two or four elements of its column.
 struct Panel {
   const std::uint32_t* weights = nullptr;
   const std::uint32_t* next = nullptr;  ///< the panel to prefetch at the end
   std::int64_t depth = 0;               ///< a multiple of `panel_depth_step`
 };
 
-using PanelRow = std::array<float, panel_columns>;
+using PanelRow = std::array<float, most_panel_columns>;
 
 /// sums = input * panel, where `input` is [sums.size()][depth] words.
 using PanelProduct = void (*)(const std::uint32_t* input, const Panel& panel, std::span<PanelRow> sums);
 
-/// Null but for bf16 and int8, and on a CPU without their AVX-512 instructions.
-PanelProduct find_panel_product(DataType type);
+/// For panels of either width. Null but for bf16 and int8, and on a CPU without their AVX-512 instructions.
+PanelProduct find_panel_product(DataType type, std::int64_t columns);
 
 }  // namespace hpinfer::kernels::cpu

@@ -35,6 +35,13 @@ std::optional<Layout> residual_of(const dnnl::primitive_desc& plan) {
   return residual;
 }
 
+/// For a product of one row, oneDNN prefers another instruction set and layout. That gains too little to pay
+/// for a second copy of a language model.
+bool is_same_kernel(std::string_view first, std::string_view second) {
+  constexpr std::string_view product = "brg_matmul:";
+  return first == second || (first.starts_with(product) && second.starts_with(product));
+}
+
 }  // namespace
 
 const dnnl::engine& engine() {
@@ -155,8 +162,7 @@ dnnl::primitive_desc PackedLayer::describe(const Shape& shape) const {
   if (preferred.weights_desc() == first) return preferred;
   // Told a layout that its best kernel cannot read, oneDNN turns to a far slower one without a word.
   const dnnl::primitive_desc sharing = describe_with(shape, first);
-  return sharing && std::string_view(sharing.impl_info_str()) == preferred.impl_info_str() ? sharing
-                                                                                           : preferred;
+  return sharing && is_same_kernel(sharing.impl_info_str(), preferred.impl_info_str()) ? sharing : preferred;
 }
 
 void PackedLayer::bind_weights(const dnnl::primitive_desc& plan, Arguments& arguments) {

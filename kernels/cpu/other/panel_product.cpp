@@ -2,6 +2,6 @@
 
 namespace hpinfer::kernels::cpu {
 
-PanelProduct find_panel_product(DataType /*type*/) { return nullptr; }
+PanelProduct find_panel_product(DataType /*type*/, std::int64_t /*columns*/) { return nullptr; }
 
 }  // namespace hpinfer::kernels::cpu

@@ -15,7 +15,6 @@ namespace {
 using Index = std::int64_t;
 
 constexpr Index vector_lanes = 16;
-constexpr Index vectors = panel_columns / vector_lanes;
 constexpr Index tile_rows = 4;
 
 /// The pointers are at the chunk's place in the first stream.
@@ -42,9 +41,10 @@ template <DataType Type>
   }
 }
 
-template <DataType Type, Index Streams, Index Rows>
+template <DataType Type, Index Columns, Index Streams, Index Rows>
 [[gnu::target("avx512f,avx512bf16,avx512vnni")]] void add_tile(const std::uint32_t* input, const Chunk& chunk,
                                                                Index tile, PanelRow* out) {
+  constexpr Index vectors = Columns / vector_lanes;
   __m512i sums[Rows * vectors];  // NOLINT(modernize-avoid-c-arrays): std::array drops the type's attributes
 #pragma GCC unroll 16
   for (Index i = 0; i < Rows * vectors; ++i)
@@ -56,14 +56,13 @@ template <DataType Type, Index Streams, Index Rows>
     for (Index k = step; k < Streams * chunk.stream_depth; k += chunk.stream_depth) {
       if (prefetches)
         for (Index vector = 0; vector < vectors; ++vector)
-          __builtin_prefetch(chunk.next + k * panel_columns + vector * vector_lanes, 0, /*into L2*/ 2);
+          __builtin_prefetch(chunk.next + k * Columns + vector * vector_lanes, 0, /*into L2*/ 2);
 #pragma GCC unroll 16
       for (Index i = 0; i < Rows * vectors; ++i) {
         std::int32_t word = 0;
         std::memcpy(&word, input + i / vectors * Streams * chunk.stream_depth + k, sizeof word);
-        sums[i] =
-            add_dots<Type>(sums[i], _mm512_set1_epi32(word),
-                           _mm512_load_si512(chunk.weights + k * panel_columns + i % vectors * vector_lanes));
+        sums[i] = add_dots<Type>(sums[i], _mm512_set1_epi32(word),
+                                 _mm512_load_si512(chunk.weights + k * Columns + i % vectors * vector_lanes));
       }
     }
   }
@@ -83,17 +82,18 @@ template <DataType Type, Index Streams, Index Rows>
   for (float& sum : sums) sum = static_cast<float>(std::bit_cast<std::int32_t>(sum) - shift);
 }
 
-template <DataType Type, Index Streams>
+template <DataType Type, Index Columns, Index Streams>
 void add_chunks(const std::uint32_t* input, const Panel& panel, std::span<PanelRow> sums) {
-  static constexpr std::array by_rows{add_tile<Type, Streams, 1>, add_tile<Type, Streams, 2>,
-                                      add_tile<Type, Streams, 3>, add_tile<Type, Streams, tile_rows>};
+  static constexpr std::array by_rows{
+      add_tile<Type, Columns, Streams, 1>, add_tile<Type, Columns, Streams, 2>,
+      add_tile<Type, Columns, Streams, 3>, add_tile<Type, Columns, Streams, tile_rows>};
   constexpr Index chunk_depth = Streams == 1 ? 16 : 8;
   const Index rows = std::ssize(sums);
   const Index stream_depth = panel.depth / Streams;
   for (Index k = 0; k < stream_depth; k += chunk_depth) {
     const Index end = std::min(k + chunk_depth, stream_depth);
-    const Chunk chunk{.weights = panel.weights + k * panel_columns,
-                      .next = end < stream_depth ? panel.weights + end * panel_columns : panel.next,
+    const Chunk chunk{.weights = panel.weights + k * Columns,
+                      .next = end < stream_depth ? panel.weights + end * Columns : panel.next,
                       .depth = end - k,
                       .stream_depth = stream_depth,
                       .tiles = (rows + tile_rows - 1) / tile_rows};
@@ -109,20 +109,29 @@ bool suits_one_stream(Index rows) {
   return rows <= tile_rows && __builtin_cpu_is("amd") && __builtin_cpu_supports("avx512vp2intersect");
 }
 
-template <DataType Type>
+template <DataType Type, Index Columns>
 void multiply(const std::uint32_t* input, const Panel& panel, std::span<PanelRow> sums) {
   const Index rows = std::ssize(sums);
   std::ranges::fill(sums, PanelRow{});
-  (suits_one_stream(rows) ? add_chunks<Type, 1> : add_chunks<Type, 4>)(input, panel, sums);
+  (suits_one_stream(rows) ? add_chunks<Type, Columns, 1> : add_chunks<Type, Columns, 4>)(input, panel, sums);
   if constexpr (Type == DataType::int8)
     for (Index row = 0; row < rows; ++row) unshift(input + row * panel.depth, panel.depth, sums[row]);
 }
 
+template <Index Columns>
+PanelProduct product_for(DataType type) {
+  if (type == DataType::bf16 && __builtin_cpu_supports("avx512bf16"))
+    return multiply<DataType::bf16, Columns>;
+  if (type == DataType::int8 && __builtin_cpu_supports("avx512vnni"))
+    return multiply<DataType::int8, Columns>;
+  return nullptr;
+}
+
 }  // namespace
 
-PanelProduct find_panel_product(DataType type) {
-  if (type == DataType::bf16 && __builtin_cpu_supports("avx512bf16")) return multiply<DataType::bf16>;
-  return type == DataType::int8 && __builtin_cpu_supports("avx512vnni") ? multiply<DataType::int8> : nullptr;
+PanelProduct find_panel_product(DataType type, std::int64_t columns) {
+  return columns == amx_panel_columns ? product_for<amx_panel_columns>(type)
+                                      : product_for<most_panel_columns>(type);
 }
 
 }  // namespace hpinfer::kernels::cpu

@@ -46,18 +46,19 @@ std::size_t resident_bytes() {
 TEST_F(Cpu, BucketsShareOneCopyOfTheWeights) {
   constexpr int width = 4096;
   const auto backend = open_cpu(1);
-  const DataType precision = backend->precisions().front();
   const Weights ones{width * width,
                      [](std::int64_t /*first*/, std::span<float> out) { std::ranges::fill(out, 1); }};
-  const auto layer = backend->load(Linear{width, width, ones}, precision);
   const auto stream = backend->device().make_stream(Priority::normal);
   const Buffer memory = backend->device().allocate(256);
-  const std::size_t before = resident_bytes();
-  std::vector<Launch> launches;
-  for (const int rows : {1, 16, 48, 384, 3072})
-    launches.push_back(layer->prepare(
-        {1, rows, rows}, {memory.data(), nullptr, memory.data(), nullptr, memory.data()}, *stream));
-  EXPECT_LT(resident_bytes(), before + ones.count * size_of(precision) * 3 / 4);
+  for (const DataType precision : backend->precisions()) {
+    const auto layer = backend->load(Linear{width, width, ones}, precision);
+    const std::size_t before = resident_bytes();
+    std::vector<Launch> launches;
+    for (const int rows : {1, 16, 48, 384, 3072})
+      launches.push_back(layer->prepare(
+          {1, rows, rows}, {memory.data(), nullptr, memory.data(), nullptr, memory.data()}, *stream));
+    EXPECT_LT(resident_bytes(), before + ones.count * size_of(precision) * 3 / 4) << name_of(precision);
+  }
 }
 
 using Tamper = std::function<void(Op&)>;
