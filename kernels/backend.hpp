@@ -57,6 +57,9 @@ class Backend {
   [[nodiscard]] virtual std::vector<std::string> warnings() const { return {}; }
 };
 
+/// Any backend's layer for an `Exchange`, made of a stream's copies.
+std::unique_ptr<Layer> load_alone(const Exchange& op, DataType type, Device& device);
+
 /// Plain fp32 loops on the host: the yardstick. For 8 bits it rounds weights and tensors, and no more.
 std::unique_ptr<Backend> open_reference(int threads);
 

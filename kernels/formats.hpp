@@ -28,7 +28,8 @@ struct Format {
 /// to their `weight_type` by `weight_scales`. The input of an `ImageConv` is then its normalised pixels.
 ///
 /// Only those ops and the pools read 8 bits, and a `MaxPool` keeps its input's format. The norms, `Embed`,
-/// both attentions and `GatedSilu` can write 8 bits too.
+/// both attentions and `GatedSilu` can write 8 bits too. So can `Route`, for `Experts` to read, and then each
+/// row has a scale of its own in place of the format's.
 struct Formats {
   // NOLINTNEXTLINE(misc-explicit-constructor): a type alone is the usual case
   constexpr Formats(DataType all = DataType::fp32) : wide(all), input(all), residual(all), output(all) {}

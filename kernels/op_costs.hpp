@@ -5,6 +5,7 @@
 #include <variant>
 
 #include "kernels/ops.hpp"
+#include "kernels/routing.hpp"
 
 namespace hpinfer::kernels {
 
@@ -20,6 +21,7 @@ struct OpCost {
   std::int64_t weights = 0;
   std::int64_t multiply_adds = 0;
   std::int64_t multiply_adds_per_key = 0;  ///< besides, for each token that the row attends to
+  std::int64_t trailer_bytes = 0;          ///< written beside the outputs
 };
 
 constexpr std::int64_t pixels(int size) { return std::int64_t{size} * size; }
@@ -66,7 +68,36 @@ constexpr OpCost attention_cost(std::int64_t width) {
 }
 
 inline OpCost cost_of(const Attention& op) { return attention_cost(op.heads * op.head_size); }
-inline OpCost cost_of(const PagedAttention& op) { return attention_cost(op.heads * op.head_size); }
+
+inline OpCost cost_of(const PagedAttention& op) {
+  OpCost cost = attention_cost(op.heads * op.head_size);
+  cost.weights = op.head_norm.query_gain.count + op.head_norm.key_gain.count;
+  return cost;
+}
+
+inline OpCost cost_of(const Route& op) {
+  return {.outputs = op.width, .trailer_bytes = dispatch_trailer_bytes(op.top_k)};
+}
+
+constexpr std::int64_t weights_of_one(const Experts& op) {
+  return std::int64_t{3} * op.width * op.inner_width;
+}
+
+/// Only the experts that a row uses count, and of those this rank's share on average.
+inline OpCost cost_of(const Experts& op) {
+  const std::int64_t weights = std::ssize(op.experts) * weights_of_one(op);
+  return {.outputs = op.width + receipt_columns,
+          .weights = weights,
+          .multiply_adds = weights * op.top_k / op.all_experts};
+}
+
+inline OpCost cost_of(const Exchange& op) {
+  if (op.kind == Exchange::Kind::send) return {};
+  const std::int64_t parts = op.kind == Exchange::Kind::all_gather ? op.ranks : 1;
+  return {.outputs = parts * op.width, .trailer_bytes = parts * op.trailer_bytes};
+}
+
+inline OpCost cost_of(const Collect& op) { return {.outputs = op.width}; }
 inline OpCost cost_of(const TokenEmbed& op) { return {.outputs = op.width, .weights = op.words.count}; }
 inline OpCost cost_of(const RmsNorm& op) { return {.outputs = op.width, .weights = op.gain.count}; }
 inline OpCost cost_of(const GatedSilu& op) { return {.outputs = op.width}; }

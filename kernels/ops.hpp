@@ -11,6 +11,7 @@
 #include <variant>
 #include <vector>
 
+#include "kernels/device.hpp"
 #include "kernels/random.hpp"
 
 namespace hpinfer::kernels {
@@ -138,9 +139,19 @@ struct Rotary {
   bool interleaved = false;  ///< pair j is elements (2j, 2j + 1), as in GPT-J; else (j, j + pairs)
 };
 
+/// An `RmsNorm` of each head of Q and K, as in Qwen3.
+struct HeadNorm {
+  float epsilon = 0;
+  Weights query_gain;  ///< [head_size], or none
+  Weights key_gain;
+
+  [[nodiscard]] bool applies() const { return query_gain.count > 0; }
+};
+
 inline constexpr int page_tokens = 16;
 
-/// Turns Q and K, adds K and V to the cache, and attends causally to all of a sample's cached tokens.
+/// Norms and turns Q and K, adds K and V to the cache, and attends causally to all of a sample's cached
+/// tokens. All samples may be unused.
 /// Input rows are [heads + 2 * kv_heads][head_size]: Q, K, V. Output rows are [heads][head_size].
 /// Samples of one row come before the others; a `Shape::longest` of 1 means that there are no others.
 /// The backend lays out each page. A page may hold anything finite from an earlier sample.
@@ -152,9 +163,76 @@ struct PagedAttention {
   Rotary rotary;
   int pages_per_sample = 0;  ///< the width of `Operands::pages`
   int cache_pages = 0;       ///< the pages of `Operands::cache`
+  HeadNorm head_norm;
 
   [[nodiscard]] std::int64_t page_elements() const {
     return std::int64_t{2} * kv_heads * page_tokens * head_size;
+  }
+};
+
+// A mixture of experts is `Route`, `Experts` and `Collect`. routing.hpp has the rows that pass between them,
+// and their limits. Widths are multiples of 16.
+
+/// Picks each row's experts, and writes the dispatch rows. Its `residual` is the router's fp32 logits, which
+/// give the picks their weights. An unused row becomes zeros, with `no_expert` for every pick.
+struct Route {
+  int width = 0;
+  int experts = 0;
+  int top_k = 0;
+  bool renormalises = true;  ///< the softmax is over the picked logits, and not over all
+  float gain = 1;            ///< of the weights
+  /// Empty: the picks are the largest logits, where NaN counts as minus infinity. Otherwise, by expert: they
+  /// are those with the least `draw_ticket`. Either way the best comes first, and a tie goes to the lower.
+  std::vector<std::uint32_t> draw_costs;
+  RandomKey draw_key;
+  /// The `mark_of` each expert as the model has it, from which the expected receipts follow.
+  std::function<std::uint32_t(int expert)> mark;
+  int layer = 0;  ///< its place in `Operands::picked`, among `layers`
+  int layers = 1;
+};
+
+/// down * (silu(gate * x) * (up * x))
+struct Expert {
+  Weights gate_up;  ///< [gate, up][inner_width][width]
+  Weights down;     ///< [width][inner_width]
+};
+
+/// From dispatch rows to return rows: the weighted sum over those of a row's picks that are among `experts`,
+/// and their receipts. It writes every row, and drops no pick. A damaged row may hold anything; only the
+/// first `experts.size()` of its picks that are here then count.
+///
+/// With an 8-bit input, each tensor of an expert is rounded by its own `weight_scales`, and each row that
+/// enters `down` is rounded with the `scale_for` its largest magnitude.
+struct Experts {
+  int width = 0;
+  int inner_width = 0;
+  int top_k = 0;
+  int first_expert = 0;
+  std::vector<Expert> experts;
+  int all_experts = 0;  ///< on all ranks; a pick is here with the chance experts.size() / all_experts
+  int ranks = 1;        ///< the rows are equal parts from this many ranks
+  int rank = 0;         ///< the part that is this rank's own
+};
+
+/// residual + the values of return rows. It counts the rows whose receipts are not `Operands::receipts`.
+struct Collect {
+  int width = 0;
+  bool residual = false;
+};
+
+/// Rows pass between ranks. An engine puts its group's own in place of a backend's, which acts as if every
+/// rank had this one's input, and receives noise. Both tensors have the format of the output.
+struct Exchange {
+  enum class Kind : std::uint8_t { all_reduce, all_gather, reduce_scatter, send, receive };
+
+  Kind kind = Kind::all_reduce;
+  int ranks = 2;
+  int width = 0;
+  int trailer_bytes = 0;  ///< that follow the `width` elements of each row
+
+  /// Of one rank's rows, which `Shape::rows` counts. The large side of a gather or scatter has `ranks` parts.
+  [[nodiscard]] std::size_t part_bytes(int rows, DataType type) const {
+    return rows * (width * size_of(type) + trailer_bytes);
   }
 };
 
@@ -202,8 +280,8 @@ struct Hold {
 };
 
 using Op = std::variant<Conv, ImageConv, MaxPool, AveragePool, Linear, LayerNorm, Embed, Attention,
-                        TokenEmbed, RmsNorm, GatedSilu, PagedAttention, LastRows, ArgMax, Scan, Copy,
-                        DoubleProduct, Checksum, Hold>;
+                        TokenEmbed, RmsNorm, GatedSilu, PagedAttention, Route, Experts, Collect, Exchange,
+                        LastRows, ArgMax, Scan, Copy, DoubleProduct, Checksum, Hold>;
 
 /// The bucket that an op is prepared for. A batch may leave part of it unused; what an op writes there
 /// is of no account, but it must not reach the used part, and must stay finite.
@@ -215,7 +293,16 @@ struct Shape {
   auto operator<=>(const Shape&) const = default;
 };
 
-/// Fixed device addresses, aligned to 256 bytes. None overlap, but a host's Conv may write on its residual.
+/// What the ops of one mixture of experts add to. The counts wrap round.
+struct ExpertTally {
+  std::uint32_t picks = 0;           ///< that `Experts` served
+  std::uint32_t experts = 0;         ///< that had any, so that their weights were read
+  std::uint32_t visitors = 0;        ///< rows of other ranks that had any
+  std::uint32_t wrong_receipts = 0;  ///< rows, by `Collect`
+};
+
+/// Fixed device addresses, aligned to 256 bytes but for `tally`. None overlap, but a host's Conv may write
+/// on its residual.
 struct Operands {
   const void* input = nullptr;
   const void* residual = nullptr;
@@ -229,6 +316,11 @@ struct Operands {
   const std::int32_t* pages = nullptr;  ///< [samples][pages_per_sample]: all are pages of the cache
   void* cache = nullptr;                ///< this op's own [cache_pages][page_elements], at first zeroed
   void* wide_output = nullptr;          ///< with `Formats::wide_copy`
+  // For a mixture of experts.
+  const std::uint64_t* sample_keys = nullptr;  ///< by sample, for `Route`'s draws; read when the op runs
+  std::int16_t* picked = nullptr;              ///< [rows][layers][top_k]: `Route` notes its experts here
+  std::uint64_t* receipts = nullptr;           ///< by row: `Route` writes those that `Collect` is to find
+  ExpertTally* tally = nullptr;
 };
 
 }  // namespace hpinfer::kernels

@@ -50,6 +50,18 @@ class CpuBackend final : public host::HostBackend {
   static std::unique_ptr<Layer> load_op(const Copy& op, const cpu::Context& context) {
     return host::load(op, *context.device);
   }
+  static std::unique_ptr<Layer> load_op(const Route& op, const cpu::Context& context) {
+    return host::load(op, context.formats);
+  }
+  static std::unique_ptr<Layer> load_op(const Collect& op, const cpu::Context& context) {
+    return host::load(op, context.formats.wide);
+  }
+  static std::unique_ptr<Layer> load_op(const Exchange& op, const cpu::Context& context) {
+    return load_alone(op, context.formats.output.type, *context.device);
+  }
+  static std::unique_ptr<Layer> load_op(const Experts& /*op*/, const cpu::Context& /*context*/) {
+    throw std::logic_error("the cpu backend has no experts yet");
+  }
   template <class AnyOp>
   static std::unique_ptr<Layer> load_op(const AnyOp& op, const cpu::Context& context) {
     if constexpr (requires { host::load(op); })

@@ -42,6 +42,18 @@ std::unique_ptr<Layer> load_layer(const TokenEmbed& op, const Formats& formats, 
 std::unique_ptr<Layer> load_layer(const RmsNorm& op, const Formats& formats, Context& context);
 std::unique_ptr<Layer> load_layer(const GatedSilu& op, const Formats& formats, Context& context);
 std::unique_ptr<Layer> load_layer(const PagedAttention& op, const Formats& formats, Context& context);
+inline std::unique_ptr<Layer> load_layer(const Route&, const Formats&, Context&) {
+  throw std::logic_error("not yet");
+}
+inline std::unique_ptr<Layer> load_layer(const Experts&, const Formats&, Context&) {
+  throw std::logic_error("not yet");
+}
+inline std::unique_ptr<Layer> load_layer(const Collect&, const Formats&, Context&) {
+  throw std::logic_error("not yet");
+}
+inline std::unique_ptr<Layer> load_layer(const Exchange& op, const Formats& formats, Context& context) {
+  return load_alone(op, formats.output.type, *context.device);
+}
 std::unique_ptr<Layer> load_layer(const LastRows& op, const Formats& formats, Context& context);
 std::unique_ptr<Layer> load_layer(const ArgMax& op, const Formats& formats, Context& context);
 std::unique_ptr<Layer> load_layer(const Scan& op, const Formats& formats, Context& context);

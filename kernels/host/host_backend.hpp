@@ -57,6 +57,8 @@ std::unique_ptr<Layer> load(const DoubleProduct& op);
 std::unique_ptr<Layer> load(const Copy& op, const Device& device);
 std::unique_ptr<Layer> load(const ArgMax& op);
 std::unique_ptr<Layer> load(const LastRows& op, DataType precision);
+std::unique_ptr<Layer> load(const Route& op, const Formats& formats);
+std::unique_ptr<Layer> load(const Collect& op, DataType precision);
 std::unique_ptr<Layer> load(const Embed& op, const Formats& formats, Device& device);
 
 }  // namespace hpinfer::kernels::host

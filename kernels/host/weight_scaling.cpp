@@ -57,7 +57,14 @@ Op with_rounded_weights(Op op, DataType type) {
   };
   std::visit(Overloaded{[&](Conv& conv) { round(conv.weight, conv.out_channels); },
                         [&](ImageConv& stem) { round(stem.conv.weight, stem.conv.out_channels); },
-                        [&](Linear& linear) { round(linear.weight, linear.out_features); }, [](auto&) {}},
+                        [&](Linear& linear) { round(linear.weight, linear.out_features); },
+                        [&](Experts& mixture) {
+                          for (Expert& expert : mixture.experts) {
+                            round(expert.gate_up, 2 * mixture.inner_width);
+                            round(expert.down, mixture.width);
+                          }
+                        },
+                        [](auto&) {}},
              op);
   return op;
 }

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "kernels/host/parallel_for.hpp"
+#include "kernels/host/precision.hpp"
 #include "kernels/host/rotation.hpp"
 #include "kernels/reference/layers.hpp"
 
@@ -63,9 +64,19 @@ class AttentionLayer final : public host::LoopLayer {
 class PagedAttentionLayer final : public host::LoopLayer {
  public:
   explicit PagedAttentionLayer(PagedAttention op)
-      : op_(std::move(op)), width_(op_.heads * op_.head_size), kv_width_(op_.kv_heads * op_.head_size) {}
+      : op_(std::move(op)),
+        width_(op_.heads * op_.head_size),
+        kv_width_(op_.kv_heads * op_.head_size),
+        query_gain_(read_weights(op_.head_norm.query_gain)),
+        key_gain_(read_weights(op_.head_norm.key_gain)) {}
 
  private:
+  void norm(float* head, std::span<const float> gain) const {
+    const double squares = std::inner_product(head, head + op_.head_size, head, 0.0);
+    const double root = std::sqrt(squares / op_.head_size + op_.head_norm.epsilon);
+    for (int i = 0; i < op_.head_size; ++i) head[i] = static_cast<float>(head[i] / root) * gain[i];
+  }
+
   [[nodiscard]] float* cached(const Operands& operands, std::int64_t sample, int position) const {
     const std::int64_t page = operands.pages[sample * op_.pages_per_sample + position / page_tokens];
     return static_cast<float*>(operands.cache) +
@@ -96,8 +107,11 @@ class PagedAttentionLayer final : public host::LoopLayer {
     std::vector<float> turned(input, input + rows * stride);
     for (int row = 0; row < rows; ++row) {
       const host::Rotation turn(op_.rotary, past + row);
-      for (int head = 0; head < op_.heads + op_.kv_heads; ++head)
-        turn(&turned[row * stride + head * op_.head_size]);
+      for (int head = 0; head < op_.heads + op_.kv_heads; ++head) {
+        float* const values = &turned[row * stride + head * op_.head_size];
+        if (op_.head_norm.applies()) norm(values, head < op_.heads ? query_gain_ : key_gain_);
+        turn(values);
+      }
       std::copy_n(&turned[row * stride + width_], 2 * kv_width_, cached(operands, sample, past + row));
     }
     host::parallel_for(op_.heads, [&](std::int64_t head) {
@@ -116,6 +130,8 @@ class PagedAttentionLayer final : public host::LoopLayer {
   PagedAttention op_;
   std::int64_t width_;
   std::int64_t kv_width_;
+  std::vector<float> query_gain_;
+  std::vector<float> key_gain_;
 };
 
 }  // namespace

@@ -20,6 +20,7 @@ std::unique_ptr<Layer> load(const TokenEmbed& op);
 std::unique_ptr<Layer> load(const RmsNorm& op);
 std::unique_ptr<Layer> load(const GatedSilu& op);
 std::unique_ptr<Layer> load(const PagedAttention& op);
+std::unique_ptr<Layer> load(const Experts& op, DataType input);
 
 /// Makes the fp32 layer of `op` read and write its 8-bit tensors.
 std::unique_ptr<Layer> in_formats(std::unique_ptr<Layer> wide, const Op& op, const Formats& formats);

@@ -3,7 +3,6 @@
 
 #include "kernels/host/thread_count.hpp"
 #include "kernels/host/weight_scaling.hpp"
-#include "kernels/op_costs.hpp"
 #include "kernels/reference/layers.hpp"
 
 namespace hpinfer::kernels {
@@ -21,18 +20,36 @@ class ReferenceBackend final : public host::HostBackend {
   [[nodiscard]] std::unique_ptr<Layer> load(const Op& op, const Formats& formats) override {
     if (formats.wide != DataType::fp32) throw std::invalid_argument("the reference backend has no 16 bits");
     const host::ThreadCount threads(device().info().processors);
-    const Format& input = formats.input;
-    auto layer =
-        load_wide(input.narrow() ? host::with_rounded_weights(op, weight_type(input.type)) : op, input);
-    return formats.any_narrow() ? reference::in_formats(std::move(layer), op, formats) : std::move(layer);
+    return std::visit([&](const auto& kind) { return load_in(kind, formats); }, op);
   }
 
  private:
-  std::unique_ptr<Layer> load_wide(const Op& op, const Format& input) {
-    return std::visit(Overloaded{[&](const ImageConv& stem) { return reference::load(stem, input); },
-                                 [&](const auto& other) { return load_op(other); }},
-                      op);
+  // The rows of these three carry their own scales.
+  static std::unique_ptr<Layer> load_in(const Route& op, const Formats& formats) {
+    return host::load(op, formats);
   }
+  static std::unique_ptr<Layer> load_in(const Experts& op, const Formats& formats) {
+    return reference::load(op, formats.input.type);
+  }
+  std::unique_ptr<Layer> load_in(const Exchange& op, const Formats& formats) {
+    return load_alone(op, formats.output.type, device());
+  }
+
+  template <class Kind>
+  std::unique_ptr<Layer> load_in(const Kind& op, const Formats& formats) {
+    const Format& input = formats.input;
+    const Kind held =
+        input.narrow() ? std::get<Kind>(host::with_rounded_weights(op, weight_type(input.type))) : op;
+    std::unique_ptr<Layer> layer;
+    if constexpr (std::is_same_v<Kind, ImageConv>) {
+      layer = reference::load(held, input);
+    } else {
+      layer = load_op(held);
+    }
+    return formats.any_narrow() ? reference::in_formats(std::move(layer), op, formats) : std::move(layer);
+  }
+
+  static std::unique_ptr<Layer> load_op(const Collect& op) { return host::load(op, DataType::fp32); }
   std::unique_ptr<Layer> load_op(const Embed& op) { return host::load(op, DataType::fp32, device()); }
   static std::unique_ptr<Layer> load_op(const LastRows& op) { return host::load(op, DataType::fp32); }
   std::unique_ptr<Layer> load_op(const Copy& op) { return host::load(op, device()); }
