@@ -36,9 +36,19 @@ struct Shard {
   int count = 1;
 };
 
+/// The experts of each layer.
+struct Mixture {
+  int experts = 0;
+  int top_k = 0;
+  int layers = 0;
+  records::Routing routing = records::Routing::balanced;
+};
+
 class Decoder {
  public:
   virtual ~Decoder() = default;
+  /// Empty for a dense model.
+  [[nodiscard]] virtual std::optional<Mixture> mixture() const { return std::nullopt; }
   /// The ops of one shard, over a cache of `cache_pages`. `shard.count` is one of `splits`.
   [[nodiscard]] virtual Graph shard_graph(Shard shard, int cache_pages) const = 0;
   /// Empty if the model has no interactive bounds.

@@ -1,5 +1,6 @@
 #include "plan/model_check.hpp"
 
+#include "models/decoder.hpp"
 #include "models/model.hpp"
 #include "records/errors.hpp"
 #include "records/key_effects.hpp"
@@ -28,13 +29,25 @@ void check_lengths(const Test& test) {
   if (!test.settings.inputs.empty()) open_with(test, input, output, "inputs");
 }
 
+records::ModelKind kind_of_model(const models::Model& model) {
+  using enum records::ModelKind;
+  if (model.decoder() == nullptr) return any;
+  return model.decoder()->mixture() ? mixture_of_experts : language;
+}
+
 }  // namespace
+
+records::ModelKind ModelCheck::kind_of(const Test& test) {
+  if (!test.settings.protocol) return facts_of(test).kind;
+  return test.settings.protocol == records::Protocol::openai ? records::ModelKind::language
+                                                             : records::ModelKind::any;
+}
 
 const ModelCheck::Facts& ModelCheck::facts_of(const Test& test) {
   if (const auto known = facts_.find(test.settings.model); known != facts_.end()) return known->second;
 
   const auto model = open_with(test, std::nullopt, std::nullopt, "model");
-  return facts_[test.settings.model] = {model->decoder() != nullptr,
+  return facts_[test.settings.model] = {kind_of_model(*model),
                                         server_bounds(*model, records::Bounds::interactive).has_value()};
 }
 

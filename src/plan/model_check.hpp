@@ -5,21 +5,20 @@
 #include <string>
 
 #include "plan/plan.hpp"
+#include "records/keys.hpp"
 
 namespace hpinfer::plan {
 
 /// Opens each model once, and once more for each pair of lengths. Throws InputError.
 class ModelCheck {
  public:
-  [[nodiscard]] bool is_language_model(const Test& test) {
-    return test.settings.protocol ? test.settings.protocol == records::Protocol::openai
-                                  : facts_of(test).language;
-  }
+  [[nodiscard]] records::ModelKind kind_of(const Test& test);
+  [[nodiscard]] bool is_language_model(const Test& test) { return kind_of(test) != records::ModelKind::any; }
   void check(const Test& test);
 
  private:
   struct Facts {
-    bool language = false;
+    records::ModelKind kind = records::ModelKind::any;
     bool has_interactive_bounds = false;
   };
 

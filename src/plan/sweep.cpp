@@ -82,7 +82,7 @@ class Expansion {
  private:
   [[nodiscard]] bool in_scope(const Key& key, const Test& test) const {
     return key.scope.holds(test.settings) &&
-           (!key.scope.language_models_only || models_->is_language_model(test));
+           (key.scope.needs == records::ModelKind::any || models_->kind_of(test) >= key.scope.needs);
   }
 
   /// Over the deck's values, and under the options'. True if it replaces one of the deck's.

@@ -39,7 +39,12 @@ std::string identity_of(Reach thing, const TestSettings& settings) {
 }
 
 std::string baseline_identity(const TestSettings& settings) {
-  return values_of_keys(settings, [](const Key& key) { return key.role != Role::free; });
+  // A result has a 1 there only if the user wrote it.
+  TestSettings plain = settings;
+  for (std::optional<int>* count : {&plain.expert_parallel, &plain.pipeline_parallel}) {
+    if (*count == 1) count->reset();
+  }
+  return values_of_keys(plain, [](const Key& key) { return key.role != Role::free; });
 }
 
 std::vector<std::string> objections_to_keys(const TestSettings& settings) {

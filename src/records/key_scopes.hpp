@@ -22,14 +22,16 @@ inline constexpr Scope arithmetic_tests{
     "models other than delay, and the gemm and burn probes", [](const TestSettings& test) {
       return test.probe ? test.probe == Probe::gemm || test.probe == Probe::burn : !delay_tests.holds(test);
     }};
-inline constexpr Scope language_tests{"language models", model_tests.holds, true};
+inline constexpr Scope language_tests{"language models", model_tests.holds, ModelKind::language};
 inline constexpr Scope language_server_tests{"language models in the server scenario", server_tests.holds,
-                                             true};
+                                             ModelKind::language};
 inline constexpr Scope own_language_tests{"language models without outside servers", own_model_tests.holds,
-                                          true};
+                                          ModelKind::language};
+inline constexpr Scope own_mixture_tests{"mixtures of experts without outside servers", own_model_tests.holds,
+                                         ModelKind::mixture_of_experts};
 inline constexpr Scope seeded_language_tests{
     "language models without inputs",
-    [](const TestSettings& test) { return !test.probe && test.inputs.empty(); }, true};
+    [](const TestSettings& test) { return !test.probe && test.inputs.empty(); }, ModelKind::language};
 inline constexpr Scope timed_tests{"tests in performance mode",
                                    [](const TestSettings& test) { return !test.for_accuracy(); }};
 inline constexpr Scope timed_model_tests{

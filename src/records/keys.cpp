@@ -147,8 +147,8 @@ std::string spell_payload(const Settings& test) {
   return test.protocol && test.payload_bytes == Settings().payload_bytes ? "" : spelled(test.payload_bytes);
 }
 
-/// A split model has its all-reduce built in.
-bool splits_model(const Settings& test) { return test.tensor_parallel > 1; }
+/// A split model has its exchanges built in.
+bool splits_model(const Settings& test) { return test.splits_model(); }
 bool has_client_ranks(const Settings& test) { return test.clients > 0; }
 
 // Each row: how the key is offered, how it is read and printed, and what it changes.
@@ -169,6 +169,10 @@ constexpr auto table = std::to_array<Key>({
    .help = "a built-in model (see 'hpinfer list'), a Hugging Face folder or a cached model ID [resnet50]",
    .scope = model_tests, .field = any_text<&Settings::model>, .topic = Topic::subject, .shows_default = true,
    .reach = Reach::model, .role = Role::work, .official = Official::as_ruled},
+  {.name = "weights", .hint = "NAME",
+   .help = "auto for a folder's own, or seeded to run its config.json without them [auto]",
+   .scope = own_model_tests, .field = choice<&Settings::weights>, .topic = Topic::subject,
+   .reach = Reach::model, .role = Role::work, .label = "{} weights"},
   {.name = "mode", .hint = "NAME",
    .help = "performance, or accuracy to run each of the inputs once [performance]", .scope = model_tests,
    .field = choice<&Settings::mode>, .topic = Topic::subject, .reach = Reach::capacity, .role = Role::work},
@@ -203,9 +207,21 @@ constexpr auto table = std::to_array<Key>({
    .shows_default = true, .reach = Reach::capacity, .reaches_engine = has_client_ranks, .role = Role::work,
    .official = Official::as_ruled},
   {.name = "tensor_parallel", .hint = "N",
-   .help = "language models: ranks that share one copy, or auto for the fewest that fit [auto]",
+   .help = "language models: ranks that share each layer, or auto for the fewest that fit [auto]",
    .scope = own_language_tests, .field = count_or_auto<&Settings::tensor_parallel, 1024>,
    .topic = Topic::tokens, .reach = Reach::engine, .role = Role::tuning, .official = Official::any},
+  {.name = "expert_parallel", .hint = "N",
+   .help = "mixtures of experts: ranks that share the experts, or auto for the fewest that fit [auto]",
+   .scope = own_language_tests, .field = count_or_auto<&Settings::expert_parallel, 1024>,
+   .topic = Topic::tokens, .reach = Reach::engine, .role = Role::tuning, .official = Official::any},
+  {.name = "pipeline_parallel", .hint = "N",
+   .help = "language models: stages that share the layers, or auto for the fewest that fit [auto]",
+   .scope = own_language_tests, .field = count_or_auto<&Settings::pipeline_parallel, 1024>,
+   .topic = Topic::tokens, .reach = Reach::engine, .role = Role::tuning, .official = Official::any},
+  {.name = "routing", .hint = "NAME",
+   .help = "mixtures of experts: balanced, skewed or model [balanced if the weights are seeded, else model]",
+   .scope = own_mixture_tests, .field = choice<&Settings::routing>, .topic = Topic::tokens,
+   .reach = Reach::model, .role = Role::work, .label = "{} routing", .official = Official::as_ruled},
   {.name = "input_tokens", .hint = "N",
    .help = "language models: the length of every prompt, or auto for seeded lengths [auto]",
    .scope = seeded_language_tests, .field = count_or_auto<&Settings::input_tokens, 1U << 20U>,

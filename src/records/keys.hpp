@@ -13,11 +13,14 @@ namespace hpinfer::records {
 /// Tests after sweeps are expanded, times their repeats.
 inline constexpr int max_runs = 10000;
 
+/// Each is also of the kinds before it.
+enum class ModelKind : std::uint8_t { any, language, mixture_of_experts };
+
 /// The tests that a key applies to. It depends only on keys that come before.
 struct Scope {
   std::string_view description;
   bool (*holds)(const TestSettings&);
-  bool language_models_only = false;
+  ModelKind needs = ModelKind::any;
 };
 
 /// Keys are printed topic by topic.

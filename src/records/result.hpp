@@ -75,6 +75,12 @@ struct TokenFigures {
   int step_tokens = 0;            ///< the most in one step
   std::int64_t cache_tokens = 0;  ///< the room in each replica's KV cache
   double peak_cache_share = 0;
+  // Of a split model.
+  std::optional<std::int64_t> exchanged_bytes;  ///< that all ranks sent in its exchanges, padding included
+  std::optional<std::int64_t> useful_bytes;     ///< of those, the tokens that the receiver had a use for
+  std::optional<int> expert_group_nodes;        ///< the fewest nodes that any expert group spans
+  std::optional<double> expert_imbalance;       ///< the picks of a layer's busiest rank over its mean rank's
+  std::optional<double> pipeline_idle_share;    ///< of the stages' time, while their replica had steps to run
 };
 
 /// One rank's part in a test.
@@ -108,13 +114,22 @@ struct RankRow {
   // As a client of outside servers.
   std::int64_t failed = 0;
   std::optional<double> client_busy;  ///< the share of the time in which it was not waiting for them
+  // Its place in a split model. Each counts from 0, and is empty where the model is not split that way.
+  std::optional<int> copy;
+  std::optional<int> tensor_rank;
+  std::optional<int> expert_rank;
+  std::optional<int> stage;
+  std::int64_t wrong_receipts = 0;  ///< times that a token of its own came back without its experts' receipts
+  std::int64_t wrong_handovers =
+      0;  ///< times that its stage did not get, or did not change, the rows sent to it
+  std::optional<double> pick_error;  ///< with `model` routing: see `Replay`
 };
 
 /// Where one rank's time goes in the mean step or batch. A decode step is what a sequence waits for a token.
 struct TrafficRow {
   int rank = 0;
-  std::string kind;        ///< "decode" or "prefill" steps of a tensor-parallel group, or "batch"
-  int group = 0;           ///< the first rank of its tensor-parallel group, or its cell
+  std::string kind;        ///< "decode" or "prefill" steps of a split model, or "batch"
+  int group = 0;           ///< the first rank of its copy of the model, or its cell
   std::int64_t timed = 0;  ///< the steps or batches behind the means
   double answers = 0;      ///< the tokens that a step produces, or the requests in a batch
   /// A step's four parts add up to it. A batch's may exceed it, since its transfer overlaps compute.
@@ -129,6 +144,34 @@ struct TrafficRow {
   std::optional<double> whole_utilisation;
   std::optional<double> link_latency_ms;  ///< the fit
   std::optional<double> link_bytes_per_s;
+};
+
+/// One kind of exchange, in one rank's mean step. A `TrafficRow` has the sums of these.
+struct ExchangeRow {
+  int rank = 0;
+  std::string kind;      ///< of the step: "decode" or "prefill"
+  std::string exchange;  ///< "all-reduce", "dispatch", "combine", "receive" or "send"
+  int count = 0;         ///< in a step
+  double waiting_ms = 0;
+  double latency_ms = 0;
+  double wire_ms = 0;
+  double sent_bytes = 0;
+  double received_bytes = 0;
+  double useful_bytes = 0;  ///< of those received, or for "combine" and "send" of those sent
+  double link_latency_ms = 0;
+  double link_bytes_per_s = 0;
+  std::optional<double> picks;  ///< "combine": that this rank's experts served, over all layers
+};
+
+/// How far the output check went with `model` routing, where the host follows the device's picks.
+struct Replay {
+  std::int64_t check_answers = 0;  ///< in the run
+  std::int64_t replayed_answers = 0;
+  std::int64_t picks = 0;            ///< in those, over all tokens and layers
+  std::int64_t differing_picks = 0;  ///< that the host would not have made
+  /// The worst pick's distance below the host's last one, in standard deviations of the router's logits.
+  double pick_error = 0;
+  double pick_error_limit = 0;
 };
 
 /// `count` latencies above `lower_ms`, up to `upper_ms`.
@@ -243,7 +286,7 @@ struct TestResult {
   double samples_per_s = 0;
   std::optional<double> per_sample_flops;
   std::optional<double> tflop_per_s;
-  std::int64_t moved_bytes = 0;  ///< between ranks: input, and a split model's all-reduces
+  std::int64_t moved_bytes = 0;  ///< between ranks: input, and a split model's exchanges
   double mean_batch = 0;
   double utilisation = 0;
   std::optional<double> latency_growth;  ///< Server: seconds of latency gained per second
@@ -272,6 +315,8 @@ struct TestResult {
   std::optional<double> duration_needed_s;  ///< where early stopping lacked requests
   std::vector<RouteTrial> route_trials;
   bool checks_apart = false;  ///< check samples ran beside the requests, and count in no figure
+  std::vector<ExchangeRow> exchanges;
+  std::optional<Replay> replay;
 };
 
 /// One figure over the valid runs of a repeated test.

@@ -23,6 +23,8 @@ enum class Protocol : std::uint8_t { kserve, tf_serving, openai };
 enum class Encoding : std::uint8_t { automatic, json, binary };
 enum class Preprocess : std::uint8_t { untimed, timed };
 enum class Mode : std::uint8_t { performance, accuracy };
+enum class WeightsKind : std::uint8_t { automatic, seeded };
+enum class Routing : std::uint8_t { balanced, skewed, model };
 
 template <class... Word>
 constexpr auto words(Word... word) {
@@ -47,6 +49,8 @@ constexpr auto spellings(Protocol /*tag*/) { return words("kserve", "tf-serving"
 constexpr auto spellings(Encoding /*tag*/) { return words("auto", "json", "binary"); }
 constexpr auto spellings(Preprocess /*tag*/) { return words("untimed", "timed"); }
 constexpr auto spellings(Mode /*tag*/) { return words("performance", "accuracy"); }
+constexpr auto spellings(WeightsKind /*tag*/) { return words("auto", "seeded"); }
+constexpr auto spellings(Routing /*tag*/) { return words("balanced", "skewed", "model"); }
 
 template <class Enum>
   requires std::is_enum_v<Enum>
@@ -87,7 +91,7 @@ struct TestSettings {
   double timeout_s = 300;
   std::string devices;  ///< ordinals or UUIDs by local rank, between commas; empty: all that are visible
   // Language models.
-  std::optional<int> tensor_parallel;  ///< ranks that share one copy; the fewest that fit when left out
+  std::optional<int> tensor_parallel;  ///< ranks that share each layer; the fewest that fit when left out
   std::optional<int> input_tokens;     ///< seeded lengths when left out
   std::optional<int> output_tokens;
   Bounds bounds = Bounds::server;  ///< Server: which of the model's bounds stand in for those left out
@@ -107,7 +111,16 @@ struct TestSettings {
   std::string labels;
   Preprocess preprocess = Preprocess::untimed;
   Mode mode = Mode::performance;
+  WeightsKind weights = WeightsKind::automatic;  ///< `seeded` runs a folder's config.json without its weights
+  // With `tensor_parallel`, the layout. A result leaves these two out where hpinfer chose 1.
+  std::optional<int> expert_parallel;
+  std::optional<int> pipeline_parallel;
+  std::optional<Routing> routing;  ///< of a mixture of experts
 
+  [[nodiscard]] int ranks_per_copy() const {
+    return tensor_parallel.value_or(1) * expert_parallel.value_or(1) * pipeline_parallel.value_or(1);
+  }
+  [[nodiscard]] bool splits_model() const { return ranks_per_copy() > 1; }
   [[nodiscard]] bool for_accuracy() const { return mode == Mode::accuracy; }
   /// Then a language model's check samples are unlike its requests.
   [[nodiscard]] bool has_users_lengths() const { return input_tokens || output_tokens || !inputs.empty(); }

@@ -29,6 +29,7 @@ std::map<std::string_view, Change> changes() {
           {"protocol", {plain, "openai", "MECBO"}},
           {"endpoint", {outside, "node7:8000", "CO"}},
           {"model", {plain, "bert-base", "MECB"}},
+          {"weights", {plain, "seeded", "MECBO"}},
           {"mode", {plain, "accuracy", "CBO"}},
           {"inputs", {plain, "ids.jsonl", "MECBO"}},
           {"labels", {{.mode = Mode::accuracy}, "labels.txt", "O"}},
@@ -39,6 +40,9 @@ std::map<std::string_view, Change> changes() {
           {"precision", {plain, "fp8", "ECB"}},
           {"placement", {plain, "local", "CB"}},
           {"tensor_parallel", {plain, "2", "ECB"}},
+          {"expert_parallel", {plain, "2", "ECB"}},
+          {"pipeline_parallel", {plain, "2", "ECB"}},
+          {"routing", {plain, "skewed", "MECB"}},
           {"input_tokens", {plain, "8", "MECBO"}},
           {"output_tokens", {plain, "8", "MECBO"}},
           {"batch", {plain, "8", "CB"}},
@@ -87,7 +91,13 @@ TEST(Keys, EachChangesWhatItShouldAndNoMore) {
 
 TEST(Keys, TwoReachTheEngineOnlyWhereItIsBuiltOnThem) {
   EXPECT_EQ(effects_of(find_key("transport"), {.tensor_parallel = 2}, "mpi"), "EC");
+  EXPECT_EQ(effects_of(find_key("transport"), {.expert_parallel = 2}, "mpi"), "EC");
+  EXPECT_EQ(effects_of(find_key("transport"), {.pipeline_parallel = 2}, "mpi"), "EC");
   EXPECT_EQ(effects_of(find_key("placement"), {}, "clients:1"), "ECB");
+}
+
+TEST(Keys, ABaselineThatNamesNoStagesFitsARunOfOne) {
+  EXPECT_EQ(baseline_identity({.expert_parallel = 1, .pipeline_parallel = 1}), baseline_identity({}));
 }
 
 // The description is what --resume compares.
