@@ -9,10 +9,15 @@
 
 namespace hpinfer::kernels::conformance {
 
+inline constexpr std::int16_t not_picked = 12345;
+
 struct Outcome {
   std::vector<std::byte> output;
   std::vector<std::byte> wide_copy;
   double seconds = 0;
+  std::vector<std::int16_t> picked;  ///< `not_picked` where the op wrote nothing
+  std::vector<std::uint64_t> receipts;
+  ExpertTally tally;  ///< what the op added
 };
 
 class CaseRun {
@@ -40,11 +45,17 @@ class CaseRun {
     Buffer output;
     Buffer wide_output;
     Buffer scratch;
+    Buffer sample_keys;
+    Buffer picked;
+    Buffer receipts;
+    Buffer tally;
     Launch launch;
   };
 
   Step prepare(const OpCase& given);
   Outcome run(const Step& step);
+  void reset_routing(const Step& step);
+  void read_routing(const Step& step, Outcome& outcome);
   Buffer upload(std::span<const std::byte> bytes);
   void write(const Buffer& buffer, std::span<const std::byte> bytes);
   void spoil(const Buffer& buffer);

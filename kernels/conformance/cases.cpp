@@ -149,6 +149,7 @@ std::vector<OpCase> op_cases(DataType precision) {
       CaseMaker::hold("hold", {0.005}),
   };
   for (OpCase& each : decoder_cases(precision)) cases.push_back(std::move(each));
+  for (OpCase& each : mixture_cases(precision)) cases.push_back(std::move(each));
   return cases;
 }
 

@@ -8,6 +8,7 @@
 #include <stdexcept>
 
 #include "kernels/conformance/case_run.hpp"
+#include "kernels/conformance/mixture_check.hpp"
 #include "kernels/conversion.hpp"
 
 namespace hpinfer::kernels {
@@ -25,12 +26,21 @@ double rounding_limit(DataType precision) {
   return precision == DataType::bf16 ? 4 * 0x1p-8 : 4 * 0x1p-11;
 }
 
+/// What enters `down` is rounded again. The slightest difference before that can move a value to the next
+/// element, which in fp8 is an eighth away.
+double experts_limit(DataType input, DataType precision) {
+  if (!is_8_bit(input)) return 2 * rounding_limit(precision);
+  return input == DataType::fp8 ? 0.15 : 0.06;
+}
+
 double limit_of(const OpCase& op_case, DataType precision) {
   constexpr double timer_error = 0.02;
   if (op_case.output == Output::checksums) return 0;
   if (op_case.output == Output::none) return timer_error;
   // Turned queries and keys are rounded too, and the softmax magnifies that.
   if (std::holds_alternative<PagedAttention>(op_case.op)) return 2 * rounding_limit(precision);
+  if (std::holds_alternative<Experts>(op_case.op))
+    return experts_limit(op_case.narrowed.input.type, precision);
   // Tensor cores keep few bits of a sum in fp8.
   if (op_case.narrowed.input.type == DataType::fp8) return rounding_limit(DataType::bf16) + op_case.leeway;
   return rounding_limit(precision) + op_case.leeway;
@@ -82,6 +92,9 @@ double checksum_error(const OpCase& op_case, const Outcome& actual, const Outcom
 }
 
 double error_of(const OpCase& op_case, const Outcome& actual, const Outcome& expected, DataType precision) {
+  conformance::require_same_tally(actual.tally, expected.tally);
+  if (op_case.output == Output::dispatch_rows) return dispatch_error(op_case, actual, expected, precision);
+  if (op_case.output == Output::return_rows) return return_error(op_case, actual, expected, precision);
   if (op_case.output == Output::checksums) return checksum_error(op_case, actual, expected);
   // A busy machine may lengthen a hold, but nothing excuses a short one.
   if (const auto* hold = std::get_if<Hold>(&op_case.op))

@@ -39,6 +39,12 @@ const Script long_context{2,
                            {{2, 2, 1}, {{1, 1}, {0, 1}}},
                            {{1, 1, 1}, {{0, 1}}}}};
 
+/// A rank without requests still takes steps, which must leave the cache as it is.
+const Script with_idle_steps{
+    2,
+    2,
+    {{{2, 24, 20}, {{0, 3}, {1, 19}}}, {{2, 2, 1}, {}}, {{2, 16, 16}, {}}, {{2, 2, 1}, {{1, 1}, {0, 1}}}}};
+
 /// Samples of one row each.
 OpCase decoding(std::string name, Op op, int used, int samples, std::size_t outputs_per_row) {
   OpCase made{.name = std::move(name),
@@ -167,6 +173,21 @@ class DecoderCaseMaker : Draws {
     return made;
   }
 
+  /// The heads of Q and K differ in size, so that each needs a norm of its own.
+  OpCase normed_attention(const std::string& name, PagedAttention op) {
+    op.head_norm = {0.125F, weights(op.head_size, 0.25F, 1), weights(op.head_size, 0.25F, 1)};
+    OpCase made = paged_attention(name, op, with_idle_steps);
+    const auto vary = [&](OpCase& step) {
+      for (std::size_t i = 0; i < step.input.size(); ++i) {
+        const int head = i / op.head_size % (op.heads + 2 * op.kv_heads);
+        if (head < op.heads + op.kv_heads) step.input[i] = std::ldexp(step.input[i], 2 - head % 3 * 2);
+      }
+    };
+    vary(made);
+    std::ranges::for_each(made.later, vary);
+    return made;
+  }
+
  private:
   /// Each 8 bytes of the output pass for a sample's checksum.
   static OpCase exact_words(std::string name, Op op, int words) {
@@ -232,6 +253,10 @@ std::vector<OpCase> decoder_cases(DataType precision) {
       make.paged_attention("paged attention, head size 256, interleaved", {2, 2, 256, 0, rotary(32, true)},
                            mixed),
       make.paged_attention("paged attention, long context", {2, 1, 32, 0, rotary(16, true)}, long_context),
+      make.paged_attention("paged attention, groups of 7, idle steps", {14, 2, 64, 0, rotary(32, false)},
+                           with_idle_steps),
+      make.normed_attention("paged attention, groups of 16, head norm", {16, 1, 128, 0, rotary(64, false)}),
+      make.normed_attention("paged attention, head norm, partial rotary", {4, 2, 32, 0, rotary(8, true)}),
       make.last_rows("last rows", 136),
       make.arg_max("arg max of 5003", {16032, 5003}),
       make.arg_max("arg max of 29", {0, 29}),

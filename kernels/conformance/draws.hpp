@@ -74,6 +74,8 @@ inline OpCase text(std::string name, Op op, std::size_t outputs_per_row) {
 
 /// The part of `op_cases` that only language models need.
 std::vector<OpCase> decoder_cases(DataType precision);
+/// The part of `op_cases` for mixtures of experts.
+std::vector<OpCase> mixture_cases(DataType precision);
 /// Some of `wide_cases`, in fp8 or int8.
 std::vector<OpCase> eight_bit_cases(const std::vector<OpCase>& wide_cases, DataType type);
 

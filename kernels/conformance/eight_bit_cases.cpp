@@ -43,6 +43,14 @@ constexpr auto variants = std::to_array<Variant>({
     {"gated silu", wide, wide, narrow},
     {"paged attention, head size 32, groups of 8", wide, wide, narrow},
     {"paged attention, head size 128", wide, wide, narrow},
+    {"paged attention, groups of 16, head norm", wide, wide, narrow},
+    {"route by logits, with ties and NaN", wide, wide, narrow},
+    {"route by draws, 128 experts", wide, wide, narrow},
+    {"experts, few rows", narrow, wide, wide},
+    {"experts, widths 80 and 48", narrow, wide, wide},
+    {"experts, 300 uneven rows", narrow, wide, wide},
+    {"experts of one rank among three", narrow, wide, wide},
+    {"experts, damaged rows", narrow, wide, wide},
 });
 
 /// Each tensor has a range of its own. The output's cuts off a few values.

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "kernels/backend.hpp"
+#include "kernels/routing.hpp"
 
 namespace hpinfer::kernels::conformance {
 
@@ -15,6 +16,8 @@ enum class Output : std::uint8_t {
   row_per_sample,  ///< activations, also for the unused samples
   fp32,
   checksums,  ///< 8 bytes for each sample that must be exact; a `Choice` and a scan's word count too
+  dispatch_rows,
+  return_rows,
   none
 };
 
@@ -33,6 +36,10 @@ struct OpCase {
   std::vector<std::int32_t> pages;
   std::vector<float> cache;   ///< the stale values that the first step finds
   std::vector<OpCase> later;  ///< further steps of the same layer, on the same cache
+
+  std::vector<std::uint64_t> sample_keys;
+  std::vector<Pick> picks;              ///< [rows][top_k]: with `input`, they make the dispatch rows
+  std::vector<std::uint64_t> receipts;  ///< that `Collect` is to find
 
   Formats narrowed;  ///< which tensors are in 8 bits; its wide type is of no account
 

@@ -85,6 +85,12 @@ HPINFER_VECTOR_CLONES void softmax(float* scores, Index count, float scale) {
   for (Index i = 0; i < count; ++i) scores[i] *= share;
 }
 
+HPINFER_VECTOR_CLONES void norm_head(float* head, std::span<const float> gain, float epsilon) {
+  const float scale = inverse_root_mean_square(head, gain.size(), epsilon);
+#pragma omp simd
+  for (std::size_t i = 0; i < gain.size(); ++i) head[i] *= scale * gain[i];
+}
+
 template <class Word>
 void copy_to_column(const std::byte* from, Index count, std::byte* to) {
   for (Index i = 0; i < count; ++i)
@@ -115,7 +121,9 @@ class PagedAttentionLayer final : public host::LoopLayer {
         context_(context),
         group_(op_.heads / op_.kv_heads),
         block_rows_(std::max<Index>(1, task_queries / group_)),
-        head_bytes_(op_.head_size * size_of(context.formats.wide)) {}
+        head_bytes_(op_.head_size * size_of(context.formats.wide)),
+        query_gain_(read_weights(op_.head_norm.query_gain)),
+        key_gain_(read_weights(op_.head_norm.key_gain)) {}
 
   [[nodiscard]] std::size_t scratch_bytes(const Shape& shape) const override {
     return context_.threads() * workspace_bytes() + shape.rows * op_.heads * head_bytes_;
@@ -175,7 +183,12 @@ class PagedAttentionLayer final : public host::LoopLayer {
           static_cast<const std::byte*>(operands.input) + row * (turned_heads + op_.kv_heads) * head_bytes_;
       widen(input, type, turned);
       const host::Rotation turn(op_.rotary, static_cast<int>(token));
-      for (Index head = 0; head < turned_heads; ++head) turn(&turned[head * op_.head_size]);
+      for (Index head = 0; head < turned_heads; ++head) {
+        float* const values = &turned[head * op_.head_size];
+        if (op_.head_norm.applies())
+          norm_head(values, head < op_.heads ? query_gain_ : key_gain_, op_.head_norm.epsilon);
+        turn(values);
+      }
       narrow(std::span(turned).first(op_.heads * op_.head_size), type, query_of(operands, row * op_.heads));
       narrow(std::span(turned).last(op_.kv_heads * op_.head_size), type, keys.data());
       for (Index head = 0; head < op_.kv_heads; ++head) {
@@ -263,6 +276,8 @@ class PagedAttentionLayer final : public host::LoopLayer {
   Index group_;  ///< query heads to a KV head
   Index block_rows_;
   Index head_bytes_;
+  std::vector<float> query_gain_;
+  std::vector<float> key_gain_;
 };
 
 }  // namespace

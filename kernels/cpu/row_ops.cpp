@@ -1,7 +1,6 @@
 // The ops that take one row at a time. They work in fp32, on pieces that stay in L1.
 #include <algorithm>
 #include <array>
-#include <cmath>
 
 #include "kernels/cpu/layers.hpp"
 #include "kernels/cpu/vector_math.hpp"
@@ -51,10 +50,7 @@ HPINFER_VECTOR_CLONES void centre(float* row, int width) {
 
 HPINFER_VECTOR_CLONES void normalise(float* row, const float* gain, const float* bias, int width,
                                      float epsilon) {
-  float squares = 0;
-#pragma omp simd reduction(+ : squares)
-  for (int i = 0; i < width; ++i) squares += row[i] * row[i];
-  const float scale = 1 / std::sqrt(squares / static_cast<float>(width) + epsilon);
+  const float scale = inverse_root_mean_square(row, width, epsilon);
 #pragma omp simd
   for (int i = 0; i < width; ++i) row[i] = row[i] * scale * gain[i] + bias[i];
 }
@@ -92,7 +88,7 @@ class NormLayer final : public host::LoopLayer {
 
 HPINFER_VECTOR_CLONES void apply_gate(const float* gate, float* up, std::size_t count) {
 #pragma omp simd
-  for (std::size_t i = 0; i < count; ++i) up[i] *= gate[i] / (1 + vector_exp(-gate[i]));
+  for (std::size_t i = 0; i < count; ++i) up[i] *= vector_silu(gate[i]);
 }
 
 class GatedSiluLayer final : public host::LoopLayer {

@@ -3,6 +3,8 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
+#include <cstddef>
 #include <cstdint>
 #include <numbers>
 
@@ -20,6 +22,16 @@ inline float vector_exp(float x) {
       rest * (1 + rest * (1 / 2.0F + rest * (1 / 6.0F + rest * (1 / 24.0F +
                                                                 rest * (1 / 120.0F + rest * (1 / 720.0F))))));
   return series * std::bit_cast<float>((std::bit_cast<std::uint32_t>(shifted) + 127U) << 23U);
+}
+
+inline float vector_silu(float x) { return x / (1 + vector_exp(-x)); }
+
+[[gnu::always_inline]] inline float inverse_root_mean_square(const float* values, std::size_t count,
+                                                             float epsilon) {
+  float squares = 0;
+#pragma omp simd reduction(+ : squares)
+  for (std::size_t i = 0; i < count; ++i) squares += values[i] * values[i];
+  return 1 / std::sqrt(squares / static_cast<float>(count) + epsilon);
 }
 
 }  // namespace hpinfer::kernels::cpu

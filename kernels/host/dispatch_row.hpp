@@ -20,6 +20,7 @@ class DispatchRow {
         top_k_(top_k),
         type_(type) {}
 
+  [[nodiscard]] std::span<const std::byte> bytes() const { return bytes_; }
   [[nodiscard]] const std::byte* elements() const { return bytes_.data(); }
   [[nodiscard]] Format format() const { return {type_, *reinterpret_cast<const float*>(trailer_)}; }
   [[nodiscard]] std::span<const Pick> picks() const {
@@ -33,6 +34,16 @@ class DispatchRow {
   std::size_t top_k_;
   DataType type_;
 };
+
+/// Calls `serve(slot, weight)` for the picks of `row` that count on a rank with `experts` from `first_expert`
+/// on.
+void for_each_served(const DispatchRow& row, int first_expert, std::int64_t experts, const auto& serve) {
+  std::int64_t served = 0;
+  for (const Pick& pick : row.picks()) {
+    const std::int64_t slot = std::int64_t{pick.expert} - first_expert;
+    if (slot >= 0 && slot < experts && served++ < experts) serve(slot, pick.weight);
+  }
+}
 
 /// The format in which a row of `values` goes into a product in `type`.
 Format row_format(std::span<const float> values, DataType type);

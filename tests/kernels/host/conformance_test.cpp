@@ -172,6 +172,40 @@ TEST(Conformance, CatchesWrongArithmetic) {
                                 [](PagedAttention& op) { op.rotary.frequencies.pop_back(); });
 }
 
+TEST(Conformance, CatchesWrongHeadNorms) {
+  const std::string name = "paged attention, groups of 16, head norm";
+  expect_caught<PagedAttention>(name, [](PagedAttention& op) { op.head_norm.epsilon = 1e-6F; });
+  expect_caught<PagedAttention>(
+      name, [](PagedAttention& op) { std::swap(op.head_norm.query_gain, op.head_norm.key_gain); });
+}
+
+template <class AnyOp>
+void expect_refused(const std::string& name, const std::string& fault,
+                    const std::function<void(AnyOp&)>& change) {
+  EXPECT_THAT(check_with(name, {.tamper = [&](Op& op) { change(std::get<AnyOp>(op)); }}).failure,
+              HasSubstr(fault));
+}
+
+TEST(Conformance, CatchesAWrongMixtureOfExperts) {
+  const std::string led = "route by logits, not renormalised";
+  expect_refused<Route>(led, "wrong weights", [](Route& op) { op.renormalises = true; });
+  expect_refused<Route>(led, "noted other experts", [](Route& op) { op.layer = 2; });
+  expect_refused<Route>(led, "wrong receipts",
+                        [](Route& op) { op.mark = [](int /*expert*/) { return 1U; }; });
+  expect_refused<Route>("route by draws, top 1", "wrong experts", [](Route& op) { ++op.draw_key.bits; });
+  const std::string shared = "experts of one rank among three";
+  expect_refused<Experts>(shared, "visitors", [](Experts& op) { op.ranks = 1; });
+  expect_refused<Experts>(shared, "wrong receipts",
+                          [](Experts& op) { std::swap(op.experts[0], op.experts[1]); });
+  expect_caught<Experts>(shared, [](Experts& op) { zero_last(op.experts[2].down); });
+  const std::string collect = "collect + residual, wrong receipts";
+  expect_caught<Collect>(collect, [](Collect& op) { op.residual = false; });
+  const auto miscount = [](const Shape& /*shape*/, const Operands& operands) {
+    --operands.tally->wrong_receipts;
+  };
+  EXPECT_EQ(check_with(collect, {.afterwards = miscount}).failure, "counted 4 wrong receipts, and not 5");
+}
+
 TEST(Conformance, CatchesADamagedCacheInLaterSteps) {
   const auto forget = [](const Shape& /*shape*/, const Operands& operands) {
     // All of the case's cache in 16 bits, and half of it in fp32.

@@ -181,6 +181,12 @@ Formula formula(const OpCase& given, const LastRows& op) {
   };
 }
 
+Formula formula(const OpCase& given, const Exchange& /*op*/) {
+  return [&](int row, int column) {
+    return given.input[(row * given.outputs_per_row + column) % given.input.size()];
+  };
+}
+
 void expect_values(const OpCase& given, const Formula& expected, const Outcome& outcome) {
   const auto width = static_cast<int>(given.outputs_per_row);
   std::vector<float> actual(given.used_outputs());
@@ -194,6 +200,14 @@ void expect_values(const OpCase& given, const Formula& expected, const Outcome& 
 /// Each pair is a complex number, which its position multiplies by a phase.
 std::vector<double> turned(const PagedAttention& op, const float* row, int head, int position) {
   std::vector<double> values(row + head * op.head_size, row + (head + 1) * op.head_size);
+  if (op.head_norm.applies()) {
+    const std::vector<float> gain =
+        read_weights(head < op.heads ? op.head_norm.query_gain : op.head_norm.key_gain);
+    double mean_square = 0;
+    for (const double value : values) mean_square += value * value / op.head_size;
+    for (int i = 0; i < op.head_size; ++i)
+      values[i] *= gain[i] / std::sqrt(mean_square + op.head_norm.epsilon);
+  }
   const std::size_t pairs = op.rotary.frequencies.size();
   for (std::size_t j = 0; j < pairs; ++j) {
     double& real = values[op.rotary.interleaved ? 2 * j : j];
@@ -292,6 +306,11 @@ void expect_right(const OpCase& given, const Checksum& op, const std::vector<Out
 void expect_right(const OpCase& /*given*/, const Hold& op, const std::vector<Outcome>& outcomes) {
   EXPECT_GE(outcomes.front().seconds, op.seconds);
 }
+
+/// mixture_test.cpp has their formulas.
+template <class Kind>
+  requires std::same_as<Kind, Route> || std::same_as<Kind, Experts> || std::same_as<Kind, Collect>
+void expect_right(const OpCase& /*given*/, const Kind& /*op*/, const std::vector<Outcome>& /*outcomes*/) {}
 
 void expect_right(const OpCase& given, const auto& op, const std::vector<Outcome>& outcomes) {
   expect_values(given, formula(given, op), outcomes.front());
