@@ -48,6 +48,7 @@ constexpr auto variants = std::to_array<Variant>({
     {"route by draws, 128 experts", wide, wide, narrow},
     {"experts, few rows", narrow, wide, wide},
     {"experts, widths 80 and 48", narrow, wide, wide},
+    {"experts, widths 336 and 144", narrow, wide, wide},
     {"experts, 300 uneven rows", narrow, wide, wide},
     {"experts of one rank among three", narrow, wide, wide},
     {"experts, damaged rows", narrow, wide, wide},

@@ -224,6 +224,7 @@ std::vector<OpCase> mixture_cases(DataType precision) {
       make.experts("experts, few rows", {256, 128, 2, 0, {}, 4}, 4, {1, 6}),
       make.experts("experts, widths 80 and 48", {80, 48, 3, 0, {}, 5}, 5, {1, 3, 37}),
       make.experts("experts, 300 uneven rows", {64, 32, 2, 0, {}, 7}, 7, {300}, steer_unevenly),
+      make.experts("experts, widths 336 and 144", {336, 144, 1, 0, {}, 2}, 2, {2}),
       make.experts("experts, 8 of 40", {16, 16, 8, 0, {}, 40}, 40, {2, 20}),
       make.experts("experts of one rank among three", {48, 32, 4, 4, {}, 12, 3, 1}, 4, {3, 45}),
       make.experts("experts, fewer than a row picks", {32, 16, 4, 6, {}, 8, 4, 3}, 2, {24}),

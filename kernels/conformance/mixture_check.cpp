@@ -12,6 +12,7 @@
 #include <stdexcept>
 #include <string_view>
 
+#include "kernels/checksum.hpp"
 #include "kernels/conversion.hpp"
 #include "kernels/host/dispatch_row.hpp"
 
@@ -66,7 +67,7 @@ bool ends_in_zeros(const host::DispatchRow& row) {
 std::uint64_t receipts_due(const Route& op, const host::DispatchRow& row) {
   std::uint64_t sum = 0;
   for (const Pick& pick : row.picks())
-    if (pick.expert != no_expert) sum += receipt_of(row.checksum(), op.mark(pick.expert));
+    if (pick.expert != no_expert) sum += receipt_of(checksum(row.bytes()), op.mark(pick.expert));
   return sum;
 }
 
@@ -74,7 +75,7 @@ std::uint64_t receipts_due(const Experts& op, const host::DispatchRow& row) {
   std::uint64_t sum = 0;
   host::for_each_served(row, op.first_expert, std::ssize(op.experts),
                         [&](std::int64_t slot, float /*weight*/) {
-                          sum += receipt_of(row.checksum(), mark_of(op.experts[slot]));
+                          sum += receipt_of(checksum(row.bytes()), mark_of(op.experts[slot]));
                         });
   return sum;
 }

@@ -59,9 +59,6 @@ class CpuBackend final : public host::HostBackend {
   static std::unique_ptr<Layer> load_op(const Exchange& op, const cpu::Context& context) {
     return load_alone(op, context.formats.output.type, *context.device);
   }
-  static std::unique_ptr<Layer> load_op(const Experts& /*op*/, const cpu::Context& /*context*/) {
-    throw std::logic_error("the cpu backend has no experts yet");
-  }
   template <class AnyOp>
   static std::unique_ptr<Layer> load_op(const AnyOp& op, const cpu::Context& context) {
     if constexpr (requires { host::load(op); })

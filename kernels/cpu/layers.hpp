@@ -25,5 +25,6 @@ std::unique_ptr<Layer> load(const TokenEmbed& op, const Context& context);
 std::unique_ptr<Layer> load(const RmsNorm& op, const Context& context);
 std::unique_ptr<Layer> load(const GatedSilu& op, const Context& context);
 std::unique_ptr<Layer> load(const PagedAttention& op, const Context& context);
+std::unique_ptr<Layer> load(const Experts& op, const Context& context);
 
 }  // namespace hpinfer::kernels::cpu

@@ -35,13 +35,6 @@ std::optional<Layout> residual_of(const dnnl::primitive_desc& plan) {
   return residual;
 }
 
-/// For a product of one row, oneDNN prefers another instruction set and layout. That gains too little to pay
-/// for a second copy of a language model.
-bool is_same_kernel(std::string_view first, std::string_view second) {
-  constexpr std::string_view product = "brg_matmul:";
-  return first == second || (first.starts_with(product) && second.starts_with(product));
-}
-
 }  // namespace
 
 const dnnl::engine& engine() {
@@ -67,6 +60,22 @@ dnnl::primitive_attr attributes(const dnnl::post_ops& post_ops) {
 std::function<void()> execution(dnnl::primitive primitive, Arguments arguments) {
   return [primitive = std::move(primitive), arguments = std::move(arguments),
           stream = dnnl::stream(engine())] { primitive.execute(stream, arguments); };
+}
+
+void require_fast(const dnnl::primitive_desc& plan, bool has_8_bits) {
+  if (!plan) throw std::runtime_error("oneDNN cannot run this op in this precision on this CPU");
+  // Some mixes of types get plain loops, which are hundreds of times slower.
+  if (has_8_bits && std::string_view(plan.impl_info_str()).starts_with("ref"))
+    throw std::runtime_error("oneDNN has no fast kernel for this op in int8 on this CPU");
+}
+
+/// For a product of one row, oneDNN prefers another instruction set and layout. That gains too little to pay
+/// for a second copy of a language model.
+bool is_same_kernel(const dnnl::primitive_desc& first, const dnnl::primitive_desc& second) {
+  constexpr std::string_view product = "brg_matmul:";
+  const std::string_view one = first.impl_info_str();
+  const std::string_view other = second.impl_info_str();
+  return one == other || (one.starts_with(product) && other.starts_with(product));
 }
 
 // A primitive divides its work and its scratch among as many threads as OpenMP offers when it is described.
@@ -149,10 +158,7 @@ void PackedLayer::pack_weights(const Weights& elements, const dnnl::memory::dims
 
 dnnl::primitive_desc PackedLayer::preferred_plan(const Shape& shape) const {
   dnnl::primitive_desc plan = describe_with(shape, any_);
-  if (!plan) throw std::runtime_error("oneDNN cannot run this op in this precision on this CPU");
-  // Some mixes of types get plain loops, which are hundreds of times slower.
-  if (formats().any_narrow() && std::string_view(plan.impl_info_str()).starts_with("ref"))
-    throw std::runtime_error("oneDNN has no fast kernel for this op in int8 on this CPU");
+  require_fast(plan, formats().any_narrow());
   return plan;
 }
 
@@ -162,7 +168,7 @@ dnnl::primitive_desc PackedLayer::describe(const Shape& shape) const {
   if (preferred.weights_desc() == first) return preferred;
   // Told a layout that its best kernel cannot read, oneDNN turns to a far slower one without a word.
   const dnnl::primitive_desc sharing = describe_with(shape, first);
-  return sharing && is_same_kernel(sharing.impl_info_str(), preferred.impl_info_str()) ? sharing : preferred;
+  return sharing && is_same_kernel(sharing, preferred) ? sharing : preferred;
 }
 
 void PackedLayer::bind_weights(const dnnl::primitive_desc& plan, Arguments& arguments) {

@@ -30,6 +30,12 @@ dnnl::primitive_attr attributes(const dnnl::post_ops& post_ops = {});
 /// Runs `primitive` on the thread that calls it, with that thread's OpenMP team.
 std::function<void()> execution(dnnl::primitive primitive, Arguments arguments);
 
+/// Throws if oneDNN has no plan, or only plain loops for 8 bits.
+void require_fast(const dnnl::primitive_desc& plan, bool has_8_bits);
+
+/// Whether two plans are of one family, and so about equally fast.
+bool is_same_kernel(const dnnl::primitive_desc& first, const dnnl::primitive_desc& second);
+
 class PrimitiveLayer : public Layer {
  public:
   explicit PrimitiveLayer(const Context& context) : context_(context) {}

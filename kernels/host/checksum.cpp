@@ -5,6 +5,7 @@
 
 #include "kernels/host/host_backend.hpp"
 #include "kernels/host/parallel_for.hpp"
+#include "kernels/host/vector_checksum.hpp"
 
 namespace hpinfer::kernels::host {
 namespace {
@@ -56,6 +57,11 @@ class ChecksumLayer final : public Layer {
 };
 
 }  // namespace
+
+std::uint64_t vector_checksum(std::span<const std::byte> bytes) {
+  return sum_words(reinterpret_cast<const std::uint32_t*>(bytes.data()), bytes.size() / sizeof(std::uint32_t),
+                   0);
+}
 
 std::unique_ptr<Layer> load(const Checksum& op) { return std::make_unique<ChecksumLayer>(op); }
 

@@ -5,19 +5,29 @@
 #include <cstring>
 #include <limits>
 
-#include "kernels/checksum.hpp"
 #include "kernels/conversion.hpp"
+#include "kernels/host/vector_checksum.hpp"
 
 namespace hpinfer::kernels::host {
+namespace {
 
-std::uint64_t DispatchRow::checksum() const { return kernels::checksum(bytes_); }
-
-Format row_format(std::span<const float> values, DataType type) {
-  if (!is_8_bit(type)) return type;
+HPINFER_VECTOR_CLONES float largest_magnitude(std::span<const float> values) {
+  const float* data = values.data();
   float largest = 0;
 #pragma omp simd reduction(max : largest)
-  for (std::size_t i = 0; i < values.size(); ++i) largest = std::max(largest, std::abs(values[i]));
-  return {type, scale_for(largest, type)};
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    const float size = std::abs(data[i]);
+    largest = size > largest ? size : largest;
+  }
+  return largest;
+}
+
+}  // namespace
+
+std::uint64_t DispatchRow::checksum() const { return vector_checksum(bytes_); }
+
+Format row_format(std::span<const float> values, DataType type) {
+  return {type, is_8_bit(type) ? scale_for(largest_magnitude(values), type) : 1};
 }
 
 void weigh_picks(const Route& op, std::span<const float> logits, std::span<Pick> picks) {
