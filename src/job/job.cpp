@@ -21,6 +21,7 @@
 #include "ranks/monitors.hpp"
 #include "ranks/stop_signal.hpp"
 #include "results/report.hpp"
+#include "verdict/score_span.hpp"
 
 namespace hpinfer::job {
 namespace {
@@ -63,6 +64,10 @@ class Job {
       of_inputs.insert(test->warnings.begin(), test->warnings.end());
     std::vector<std::string> noted(of_inputs.begin(), of_inputs.end());
     ranks::append(noted, launch.warnings());
+    for (const preflight::ReadyTest& test : tests_) {
+      if (const auto warning = verdict::foresee_unofficial_layout(test->settings, team.nodes()))
+        noted.push_back(fmt::format("test {}: {}", test->index + 1, *warning));
+    }
     const auto of_terms =
         preflight::unmeasured_terms(plan.accept.value_or(AcceptSettings{}), planned_, team.world().size(),
                                     std::ranges::max(team.nodes()) + 1);

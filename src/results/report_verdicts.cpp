@@ -1,4 +1,4 @@
-// The acceptance verdict and the score.
+// The acceptance verdict and the scores.
 #include <fmt/ranges.h>
 
 #include <algorithm>
@@ -85,21 +85,67 @@ std::string exclusion(const std::string& hosts) {
       hosts.size() > longest_host_list ? "$(hpinfer show FILE.h5 --exclude)" : printable(hosts));
 }
 
+std::string_view class_prefix(records::ScoreClass size) {
+  return size == records::ScoreClass::small ? "small class, " : "";
+}
+
 std::string parts_table(const records::Score& score) {
   Table table({"<Model", "Server TFLOP/s", "<Limited by", "GFLOP/J", "Local TFLOP/s", "<Limited by"});
   for (const records::ScorePart& part : score.parts) {
     table.add({part.model, figure(part.server_tflop_per_s), part.server_limited_by,
                figure(part.server_gflop_per_j), figure(part.local_tflop_per_s), part.local_limited_by});
   }
-  std::string title =
-      fmt::format("Score, {}{}-bit{}: Rserve {}, Rlocal {}, Rgemm {} TFLOP/s",
-                  score.class_ == records::ScoreClass::small ? "small class, " : "", score.precision_bits,
-                  score.single_node ? ", single node" : "", figure(score.rserve_tflop_per_s),
-                  figure(score.rlocal_tflop_per_s), figure(score.rgemm_tflop_per_s));
+  std::string title = fmt::format("Score, {}{}-bit{}: Rserve {}, Rlocal {}, Rgemm {} TFLOP/s",
+                                  class_prefix(score.class_), score.precision_bits,
+                                  score.single_node ? ", single node" : "", figure(score.rserve_tflop_per_s),
+                                  figure(score.rlocal_tflop_per_s), figure(score.rgemm_tflop_per_s));
   if (score.efficiency_gflop_per_j)
     title += fmt::format("; {} GFLOP/J ({})", figure(score.efficiency_gflop_per_j),
                          printable(score.efficiency_scope));
   return table.text(title);
+}
+
+std::string span_table(const records::Score& score) {
+  if (!score.span || !score.rspan_tflop_per_s) return {};
+  const records::SpanScore& span = *score.span;
+  Table table({"<Model", "Test", "Tensor", "Expert", "Pipeline", "<Expert groups", "<Limited by"});
+  table.add({span.model, count(span.test_index + 1), count(span.tensor_parallel), count(span.expert_parallel),
+             count(span.pipeline_parallel),
+             span.spans_nodes ? fmt::format("each spans {} nodes or more", count(span.expert_group_nodes))
+                              : "not all span nodes",
+             span.limited_by});
+  std::string title = fmt::format("Score, {}{}-bit: Rspan {}", class_prefix(span.class_), span.precision_bits,
+                                  figure(score.rspan_tflop_per_s));
+  if (score.parts.empty() && score.rgemm_tflop_per_s) title += ", Rgemm " + figure(score.rgemm_tflop_per_s);
+  title += fmt::format(" TFLOP/s; {} tokens/s", figure(span.tokens_per_s));
+  if (span.tokens_per_kwh)
+    title += fmt::format("; {} tokens/kWh ({})", figure(span.tokens_per_kwh), printable(span.energy_scope));
+  return table.text(title);
+}
+
+/// Official where there is no reason against it.
+std::string judgement(const std::string& label, const Texts& reasons, records::ScoreClass size,
+                      const JobResult& result) {
+  if (reasons.empty()) {
+    return fmt::format("{}OFFICIAL{}, under ruleset {}.\n", label,
+                       size == records::ScoreClass::small ? " in the small class" : "",
+                       result.ruleset_version);
+  }
+  const std::string lead = label + "UNOFFICIAL";
+  return paragraph(lead, lead.size() + 1, fmt::to_string(fmt::join(reasons, "; ")));
+}
+
+std::string job_standing(const JobResult& result) {
+  const records::ScoreClass size = result.score ? result.score->class_ : records::ScoreClass::full;
+  if (result.official) return judgement("", {}, size, result);
+  const auto outside = [](const TestResult& test) { return test.endpoint.has_value(); };
+  if (!result.score && std::ranges::any_of(result.tests, outside))
+    return "UNOFFICIAL, and without a score: tests of outside servers are never official.\n";
+  const auto lacks_tests = [](const std::string& reason) { return reason.starts_with("not run"); };
+  const Texts& reasons = result.unofficial_reasons;
+  if (reasons.empty() || (!result.score && std::ranges::any_of(reasons, lacks_tests)))
+    return "UNOFFICIAL, and without a score: that takes the six tests of official.toml or small.toml.\n";
+  return judgement("", reasons, size, result);
 }
 
 }  // namespace
@@ -114,22 +160,17 @@ std::string acceptance_summary(const JobResult& result) {
   return text + retests(result) + terms_table(acceptance) + '\n' + outcomes(acceptance, result.node_count);
 }
 
-std::string score_table(const JobResult& result) { return result.score ? parts_table(*result.score) : ""; }
+std::string score_table(const JobResult& result) {
+  return result.score ? parts_table(*result.score) + span_table(*result.score) : "";
+}
 
 std::string standing(const JobResult& result) {
-  if (result.official) {
-    const bool small = result.score && result.score->class_ == records::ScoreClass::small;
-    return fmt::format("OFFICIAL{}, under ruleset {}.\n", small ? " in the small class" : "",
-                       result.ruleset_version);
-  }
-  const auto outside = [](const TestResult& test) { return test.endpoint.has_value(); };
-  if (!result.score && std::ranges::any_of(result.tests, outside))
-    return "UNOFFICIAL, and without a score: tests of outside servers are never official.\n";
-  const auto lacks_tests = [](const std::string& reason) { return reason.starts_with("not run"); };
-  const Texts& reasons = result.unofficial_reasons;
-  if (reasons.empty() || (!result.score && std::ranges::any_of(reasons, lacks_tests)))
-    return "UNOFFICIAL, and without a score: that takes the six tests of official.toml or small.toml.\n";
-  return paragraph("UNOFFICIAL", 11, fmt::to_string(fmt::join(reasons, "; ")));
+  if (!result.score || !result.score->span) return job_standing(result);
+  const records::SpanScore& span = *result.score->span;
+  const std::string of_span = judgement("Rspan: ", span.unofficial_reasons, span.class_, result);
+  // A job with none of Rserve's tests has the standing of its Rspan.
+  if (result.score->parts.empty() && result.unofficial_reasons == span.unofficial_reasons) return of_span;
+  return judgement("Rserve: ", result.unofficial_reasons, result.score->class_, result) + of_span;
 }
 
 }  // namespace hpinfer::results

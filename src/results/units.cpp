@@ -10,6 +10,7 @@ std::string_view unit_of(std::string_view name) {
   constexpr auto suffixes = std::to_array<std::pair<std::string_view, std::string_view>>({
       {"tflop_per_s", "TFLOP/s"},
       {"gflop_per_j", "GFLOP/J"},
+      {"_per_kwh", "1/kWh"},
       {"_bits", "bit"},
       {"bytes_per_s", "B/s"},
       {"_per_s", "1/s"},

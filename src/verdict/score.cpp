@@ -5,107 +5,30 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <functional>
+#include <iterator>
 #include <map>
 #include <set>
-#include <tuple>
 
-#include "records/key_effects.hpp"
+#include "verdict/score_candidate.hpp"
 #include "verdict/score_rules.hpp"
+#include "verdict/score_span.hpp"
 
 namespace hpinfer::verdict {
 namespace {
 
 using records::Precision;
-using Texts = std::vector<std::string>;
 
-int bits_of(Precision precision) {
-  if (precision == Precision::fp16 || precision == Precision::bf16) return 16;
-  return precision == Precision::fp8 || precision == Precision::int8 ? 8 : 32;
-}
-
-/// The runs of one test.
-struct Candidate {
-  std::vector<const TestResult*> runs;
-  Texts objections;  ///< to its being official
-
-  [[nodiscard]] const TestResult& first() const { return *runs.front(); }
-  [[nodiscard]] bool valid() const { return std::ranges::all_of(runs, &TestResult::valid); }
-
-  /// Empty unless every run has the figure.
-  [[nodiscard]] std::optional<double> mean(
-      const std::function<std::optional<double>(const TestResult&)>& figure) const {
-    double sum = 0;
-    for (const TestResult* run : runs) {
-      const std::optional<double> value = figure(*run);
-      if (!value) return std::nullopt;
-      sum += *value;
-    }
-    return sum / static_cast<double>(runs.size());
-  }
-
-  [[nodiscard]] std::optional<double> tflop_per_s() const {
-    return valid() ? mean(&TestResult::tflop_per_s) : std::nullopt;
-  }
-
-  [[nodiscard]] std::optional<double> gflop_per_j(const std::string& scope) const {
-    return mean([&](const TestResult& run) -> std::optional<double> {
-      const auto total = std::ranges::find(run.energy, scope, &records::EnergyTotal::scope);
-      if (total == run.energy.end() || total->energy_j <= 0) return std::nullopt;
-      return run.tflop_per_s.value_or(0) * 1e3 * run.duration_s / total->energy_j;
-    });
-  }
-};
-
-Texts objections_to(const Candidate& test, const ClassRules& rules, const ScoredWorkload& workload) {
-  const TestSettings& settings = test.first().settings;
-  Texts objections = records::objections_to_keys(settings);
-  if (!test.valid()) objections.emplace_back("INVALID");
-  // An Offline run may end a little early or late, with its last batch.
-  const auto cut_short = [&](const TestResult* run) { return run->duration_s < 0.99 * rules.duration_s; };
-  if (settings.duration_s < rules.duration_s || (test.valid() && std::ranges::any_of(test.runs, cut_short)))
-    objections.push_back(fmt::format("shorter than {:g} s", rules.duration_s));
-  if (test.first().weights != "synthetic") objections.emplace_back("the weights are not the seeded ones");
-  if (bits_of(settings.precision) > rules.widest_bits)
-    objections.emplace_back("the precision is not of 16 or 8 bits");
-  const auto looser = [](std::optional<double> used, std::optional<double> rule) {
-    return rule && (!used || *used > *rule);
-  };
-  if (settings.scenario == Scenario::server && (looser(settings.latency_bound_ms, workload.latency_ms) ||
-                                                looser(settings.ttft_bound_ms, workload.ttft_ms) ||
-                                                looser(settings.tpot_bound_ms, workload.tpot_ms))) {
-    objections.emplace_back("the bounds are looser than the rules'");
-  }
-  return objections;
-}
-
-/// Tests that may stand in one score: a list is of one width, and a system has one backend.
-using League = std::pair<int, BackendKind>;
-
-League league_of(const TestSettings& settings) { return {bits_of(settings.precision), settings.backend}; }
-
-/// Of the tests that fill one of the six places: a valid one, then an official one, then the fastest.
+/// The test that fills one of the six places.
 std::optional<Candidate> choose(const JobResult& job, const League& league, const ClassRules& rules,
                                 const ScoredWorkload& workload, bool server) {
-  std::map<int, Candidate> tests;
-  for (const TestResult& run : job.tests) {
-    const TestSettings& settings = run.settings;
+  const auto fills_place = [&](const TestSettings& settings) {
     const bool is_spread_server =
         settings.scenario == Scenario::server && settings.placement == records::Placement::spread;
-    if (settings.model == workload.model && league_of(settings) == league &&
-        (server ? is_spread_server : settings.rates_devices())) {
-      tests[run.test_index].runs.push_back(&run);
-    }
-  }
-  const auto merit = [](const Candidate& test) {
-    return std::tuple(test.valid(), test.objections.empty(), test.tflop_per_s());
+    return settings.model == workload.model && league_of(settings) == league &&
+           (server ? is_spread_server : settings.rates_devices());
   };
-  std::optional<Candidate> best;
-  for (auto& [index, test] : tests) {
-    test.objections = objections_to(test, rules, workload);
-    if (!best || merit(test) > merit(*best)) best = test;
-  }
-  return best;
+  return best_candidate(job, fills_place,
+                        [&](const Candidate& test) { return objections_to(test, rules, workload); });
 }
 
 /// By workload.
@@ -128,6 +51,8 @@ struct Six {
     }
     return valid_official_present;
   }
+
+  [[nodiscard]] bool is_empty() const { return merit().back() == 0; }
 };
 
 /// The fullest class and league; of equals, the first in the job.
@@ -215,18 +140,18 @@ records::Score score_of(const JobResult& job, const Six& six) {
 }
 
 /// One line for each objection, with the tests that it holds for.
-Texts unofficial_reasons(const Six& six) {
-  std::map<std::string, Texts> tests_by_objection;
+Objections unofficial_reasons(const Six& six) {
+  std::map<std::string, std::vector<std::string>> tests_by_objection;
   for (std::size_t model = 0; model < scored_models; ++model) {
     for (const auto& [test, kind] : {std::pair(&six.server.at(model), "Server with spread"),
                                      std::pair(&six.local.at(model), "Offline with local")}) {
-      for (const std::string& objection : *test ? (*test)->objections : Texts{"not run"}) {
+      for (const std::string& objection : *test ? (*test)->objections : Objections{"not run"}) {
         tests_by_objection[objection].push_back(
             fmt::format("{} {}", six.rules->workloads.at(model).model, kind));
       }
     }
   }
-  Texts reasons;
+  Objections reasons;
   for (const auto& [objection, tests] : tests_by_objection) {
     const bool all = tests.size() == 2 * scored_models;
     reasons.push_back(
@@ -235,19 +160,37 @@ Texts unofficial_reasons(const Six& six) {
   return reasons;
 }
 
+void add_rspan(JobResult& job, const Rspan& rspan) {
+  if (!job.score && rspan.tflop_per_s) {
+    job.score = {.precision_bits = rspan.league.first,
+                 .single_node = job.node_count == 1,
+                 .rgemm_tflop_per_s = gemm_rate(job, rspan.league),
+                 .class_ = rspan.details.class_};
+  }
+  if (!job.score) return;
+  job.score->rspan_tflop_per_s = rspan.tflop_per_s;
+  job.score->span = rspan.details;
+}
+
 }  // namespace
 
 void add_score(JobResult& job) {
   const Six six = choose_six(job);
   job.score = score_of(job, six);
   if (!job.score->rserve_tflop_per_s && !job.score->rlocal_tflop_per_s) job.score.reset();
-  job.unofficial_reasons = unofficial_reasons(six);
-  if (!job.simulation.empty())
-    job.unofficial_reasons.insert(job.unofficial_reasons.begin(), "not a measurement: " + job.simulation);
+  job.unofficial_reasons = objections_to_job(job);
+  std::ranges::copy(unofficial_reasons(six), std::back_inserter(job.unofficial_reasons));
   job.official = job.unofficial_reasons.empty();
   if (!job.official &&
       std::ranges::any_of(job.tests, [](const TestResult& run) { return run.endpoint.has_value(); }))
     job.unofficial_reasons.emplace_back("tests of outside servers are never official");
+
+  const std::optional<Rspan> rspan = rspan_of(job);
+  if (!rspan) return;
+  add_rspan(job, *rspan);
+  if (!six.is_empty()) return;
+  job.official = rspan->details.official;
+  job.unofficial_reasons = rspan->details.unofficial_reasons;
 }
 
 }  // namespace hpinfer::verdict

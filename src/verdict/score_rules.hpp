@@ -1,4 +1,4 @@
-// What ruleset 1 asks of each class: docs/reference/rules.md.
+// What the scores ask of each class: docs/reference/rules.md.
 #pragma once
 
 #include <array>
@@ -24,6 +24,7 @@ struct ClassRules {
   double duration_s;
   int widest_bits;
   std::array<ScoredWorkload, scored_models> workloads;
+  ScoredWorkload span;  ///< of Rspan
 };
 
 inline constexpr ClassRules full_class{
@@ -32,7 +33,8 @@ inline constexpr ClassRules full_class{
     .widest_bits = 16,
     .workloads = {{{.model = "resnet50", .latency_ms = 15},
                    {.model = "bert-large", .latency_ms = 130},
-                   {.model = "llama3.1-8b", .ttft_ms = 2000, .tpot_ms = 100}}}};
+                   {.model = "llama3.1-8b", .ttft_ms = 2000, .tpot_ms = 100}}},
+    .span = {.model = "qwen3-235b-a22b", .ttft_ms = 2000, .tpot_ms = 100}};
 
 inline constexpr ClassRules small_class{
     .name = records::ScoreClass::small,
@@ -40,6 +42,10 @@ inline constexpr ClassRules small_class{
     .widest_bits = 32,
     .workloads = {{{.model = "resnet50", .latency_ms = 3000},
                    {.model = "bert-mini", .latency_ms = 1000},
-                   {.model = "llama-tiny", .ttft_ms = 2000, .tpot_ms = 200}}}};
+                   {.model = "llama-tiny", .ttft_ms = 2000, .tpot_ms = 200}}},
+    .span = {.model = "moe-tiny", .ttft_ms = 2000, .tpot_ms = 200}};
+
+/// In an official Rspan, every expert group spans at least this many.
+inline constexpr int least_span_nodes = 2;
 
 }  // namespace hpinfer::verdict

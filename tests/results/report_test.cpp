@@ -96,6 +96,34 @@ TEST(Report, GivesTheScoreAndItsStanding) {
   EXPECT_THAT(report(result), HasSubstr("\nOFFICIAL, under ruleset 1."));
 }
 
+TEST(Report, GivesRspanAloneOrBesideRserve) {
+  const records::SpanScore span{.model = "moe-tiny",
+                                .class_ = records::ScoreClass::small,
+                                .precision_bits = 8,
+                                .official = true,
+                                .expert_parallel = 4,
+                                .expert_group_nodes = 2,
+                                .spans_nodes = true,
+                                .tokens_per_s = 500,
+                                .tokens_per_kwh = 9000,
+                                .energy_scope = "node",
+                                .limited_by = "network"};
+  records::JobResult result{.score = records::Score{.rspan_tflop_per_s = 123, .span = span},
+                            .official = true};
+  for (const std::string line :
+       {"Rspan: OFFICIAL in the small class, under ruleset 1.",
+        "Score, small class, 8-bit: Rspan 123 TFLOP/s; 500 tokens/s; 9000 tokens/kWh (node)",
+        "moe-tiny 1 1 4 1 each spans 2 nodes or more network"}) {
+    EXPECT_THAT(squeezed(result), HasSubstr('\n' + line + '\n'));
+  }
+  EXPECT_THAT(report(result), testing::Not(HasSubstr("Rserve")));
+
+  result.score->parts = {{.model = "resnet50"}};
+  result.score->span->unofficial_reasons = {"a reason"};
+  EXPECT_THAT(report(result),
+              HasSubstr("\nRserve: OFFICIAL, under ruleset 1.\nRspan: UNOFFICIAL a reason\n"));
+}
+
 TEST(Junit, KeepsNamesAndMessagesAsText) {
   const records::NodeCheck check{
       .host = "a\"<b>&\x01", .outcome = records::Outcome::fail, .detail = "</x>\xff"};
