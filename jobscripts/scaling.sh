@@ -7,6 +7,7 @@
 #   weak     the same work for each rank, with both placements
 #   strong   one copy of a language model, split over all ranks
 #   --sizes  the numbers of ranks; by default they double up to this host's GPUs, or up to 2 without any
+#   --split  strong: tensor, expert or pipeline, the way in which the model is split; tensor by default
 #
 # For several hosts: jobscripts/scaling.sh weak --sizes 4,8,16 -- --hostfile hosts
 # Where srun is the only launcher, it uses this node of a Slurm job, and the options after -- go to srun.

@@ -1,7 +1,9 @@
 #!/usr/bin/env bash
-# usage: sbatch jobscripts/strong-scaling.sbatch [DECK] [--sizes 1,2,4] [-o FOLDER] [options of hpinfer run]
+# usage: sbatch jobscripts/strong-scaling.sbatch [DECK] [--sizes 1,2,4] [--split tensor|expert|pipeline] [-o FOLDER]
+#                                                [options of hpinfer run]
 #
-# One copy of a language model, split over 1, 2, 4 and 8 tensor-parallel ranks, as far as the job has GPUs.
+# One copy of a language model, split over 1, 2, 4 and 8 ranks, as far as the job has GPUs. The split is
+# tensor-parallel unless --split says otherwise; for expert, also give a mixture of experts with --model.
 #
 ##SBATCH --account=ACCOUNT
 ##SBATCH --partition=PARTITION

@@ -14,29 +14,40 @@ default_sizes() {
   echo "$3"
 }
 
-# take_sizes DEFAULT...: moves --sizes from `options` into the array `sizes`.
-take_sizes() {
-  local index list
-  sizes=("$@")
+# take_option NAME: moves that option from `options` into `value`, and fails if it was not given.
+take_option() {
+  local index absent=1
   for index in "${!options[@]}"; do
     case ${options[index]:-} in
-      --sizes) list=${options[index + 1]:-} && unset 'options[index + 1]' ;;
-      --sizes=*) list=${options[index]#*=} ;;
+      "$1") value=${options[index + 1]:-} && unset 'options[index + 1]' ;;
+      "$1="*) value=${options[index]#*=} ;;
       *) continue ;;
     esac
     unset 'options[index]'
-    [[ $list =~ ^[1-9][0-9]{0,6}(,[1-9][0-9]{0,6})*$ ]] ||
-      die "--sizes takes numbers of ranks, such as 1,2,4, not '$list'"
-    IFS=, read -ra sizes <<<"$list"
+    absent=0
   done
+  return $absent
+}
+
+# take_sizes DEFAULT...: moves --sizes from `options` into the array `sizes`.
+take_sizes() {
+  local value
+  sizes=("$@")
+  take_option --sizes || return 0
+  [[ $value =~ ^[1-9][0-9]{0,6}(,[1-9][0-9]{0,6})*$ ]] ||
+    die "--sizes takes numbers of ranks, such as 1,2,4, not '$value'"
+  IFS=, read -ra sizes <<<"$value"
 }
 
 # sweep weak|strong FOLDER: goes on past a size that fails, and sets `status` to the highest of all.
 sweep() {
-  local size highest=0 varied
+  local size highest=0 varied value=tensor
+  if [[ $1 == strong ]] && take_option --split; then
+    [[ $value == @(tensor|expert|pipeline) ]] || die "--split takes tensor, expert or pipeline, not '$value'"
+  fi
   mkdir -p -- "$2" || die "cannot make the folder $2"
   for size in "${sizes[@]}"; do
-    if [[ $1 == weak ]]; then varied=(--placement "local,spread"); else varied=(--tensor-parallel "$size"); fi
+    if [[ $1 == weak ]]; then varied=(--placement "local,spread"); else varied=("--$value-parallel" "$size"); fi
     on_ranks "$size" "$program" run "$deck" "${varied[@]}" --resume -o "$2/$(printf 'ranks-%05d.h5' "$size")" \
       "${options[@]}"
     say "$size rank(s): exit status $status"

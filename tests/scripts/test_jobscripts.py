@@ -43,6 +43,37 @@ def test_a_split_that_outgrows_a_node_is_dealt_evenly(job):
     assert layouts(calls) == ["a 1 1", "a 2 2", "a 4 4", "a,b 8 4"]
 
 
+def test_a_strong_sweep_may_split_in_another_way(job):
+    assert job("strong-scaling.sbatch", "--split=layers")[0].returncode == 2
+    _, calls = job("strong-scaling.sbatch", "--split", "pipeline", "--sizes=2")
+    assert calls[0].endswith(
+        "strong-scaling.toml --pipeline-parallel 2 --resume -o strong-scaling-7/ranks-00002.h5"
+    )
+
+
+@pytest.mark.parametrize(
+    ("gpus", "arguments", "ending"),
+    [
+        (4, [], "--expert-parallel 8"),
+        (1, [], "--expert-parallel 2"),
+        (6, [], "--expert-parallel 8"),
+        (4, ["--expert-parallel=2", "--tensor-parallel=4"], "--expert-parallel=2 --tensor-parallel=4"),
+    ],
+)
+def test_the_span_job_makes_every_expert_group_exceed_a_node(job, stand_in, gpus, arguments, ending):
+    stand_in("scontrol", "printf '%s\\n' a b c d")
+    _, calls = job("official-span.sbatch", *arguments, SLURM_GPUS_ON_NODE=gpus)
+    assert calls[0].endswith(f"inputs/official-span.toml --resume -o official-span-7.h5 {ending}")
+
+
+@pytest.mark.parametrize(("hosts", "message"), [("a", "two nodes or more"), ("a b c", "groups of 8")])
+def test_a_span_job_that_cannot_be_official_starts_nothing(job, stand_in, hosts, message):
+    stand_in("scontrol", f"printf '%s\\n' {hosts}")
+    done, calls = job("official-span.sbatch", SLURM_GPUS_ON_NODE=4)
+    assert (done.returncode, calls) == (2, [])
+    assert message in done.stderr
+
+
 def test_a_sweep_keeps_the_highest_status(job):
     srun = 'case "$*" in *--ntasks=1*) exit 1 ;; *--ntasks=2*) exit 3 ;; esac'
     done, calls = job("weak-scaling.sbatch", "--sizes=1,2,4", "--batch", "8", srun=srun)
