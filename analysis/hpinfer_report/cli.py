@@ -124,14 +124,21 @@ def _scaling(options: Namespace) -> bool:
     return _emit(scaling(options.files, options.project), options)
 
 
+def _score_classes(result: Result) -> set[tuple[str, str]]:
+    of_rserve = {("Rserve", result.score_class)} if result.score and not result.has_only_rspan else set()
+    return of_rserve | ({("Rspan", result.span.text("class"))} if result.span else set())
+
+
 def _published_peers(sources: Sequence[Source]) -> list[Result]:
     """The fastest of those in the classes of these results, as many as the page has room for."""
     own, _ = read_all(sources, MOST_FILES)
-    classes = {result.score_class for result in own if result.score}
-    peers = [peer for peer in read_all(published())[0] if not classes or peer.score_class in classes]
+    classes = {kind for result in own for kind in _score_classes(result)}
+    peers = [peer for peer in read_all(published())[0] if not classes or classes & _score_classes(peer)]
     if not peers:
         _say(["no published result is of the same class yet"])
-    peers.sort(key=lambda peer: -(peer.score.number("rserve_tflop_per_s") or 0))
+    peers.sort(
+        key=lambda peer: [-(peer.score.number(f"{own}_tflop_per_s") or 0) for own in ("rserve", "rspan")]
+    )
     return peers[: MOST_FILES - len(own)]
 
 

@@ -10,10 +10,12 @@ from .changes import system_changes
 from .errors import InputError
 from .estimate import Estimate, noise
 from .files import Source, load, require_one_origin
+from .layout import LAYOUT_KEYS
 from .probes import probe_figures
 from .report import Report
 from .result import Result, Test
 from .score import checked_score
+from .span import checked_span, spans_nodes
 from .tables import Column, Row, Table
 from .text import plural, some
 
@@ -32,7 +34,7 @@ _COLUMNS = (
 )
 _ACCEPTANCE = ("PASS", "WARN", "INCOMPLETE", "FAIL")
 _CHOSEN = (
-    *("batch", "rate_per_s", "load", "tensor_parallel", "precision", "backend", "transport", "seed"),
+    *("batch", "rate_per_s", "load", *LAYOUT_KEYS, "precision", "backend", "transport", "seed"),
     *("concurrency", "encoding"),
 )
 
@@ -167,6 +169,22 @@ def _score_figures(before: Result, after: Result, pairs: list[tuple[Test, Test]]
         yield _Pair(f"efficiency, {scope}", "GFLOP/J", figure, new.efficiency.get(scope), unjudged=other)
 
 
+def _span_figures(before: Result, after: Result) -> Iterator[_Pair]:
+    old, new = checked_span(before), checked_span(after)
+    if old is None or new is None:
+        return
+    differences = {
+        "other class": old.score_class != new.score_class,
+        "other ruleset or precision": (before.ruleset, old.kind) != (after.ruleset, new.kind),
+        "other workload": old.test.workload != new.test.workload,
+        "only one spans nodes": spans_nodes(old.test) != spans_nodes(new.test),
+    }
+    other = next((words for words, found in differences.items() if found), "")
+    yield _Pair("Rspan", "TFLOP/s", old.rspan, new.rspan, unjudged=other)
+    for scope, figure in old.tokens_per_kwh.items():
+        yield _Pair(f"Rspan, {scope}", "tokens/kWh", figure, new.tokens_per_kwh.get(scope), unjudged=other)
+
+
 def _probe_figures(before: Result, after: Result) -> Iterator[_Pair]:
     later = {(own.name, own.unit): own for own in probe_figures(after) if own.valid}
     for old in probe_figures(before):
@@ -211,6 +229,7 @@ def compare(before: Source, after: Source, threshold_percent: float = 5) -> Comp
     require_one_origin([old, new])
     pairs = _matched(old, new)
     rows = list(_rows("score", _score_figures(old, new, pairs), threshold_percent))
+    rows += _rows("score", _span_figures(old, new), threshold_percent)
     for first, second in pairs:
         rows += _test_rows(first, second, threshold_percent)
     rows += _rows("probe", _probe_figures(old, new), threshold_percent)

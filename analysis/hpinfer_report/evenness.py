@@ -57,8 +57,8 @@ def by_rank(result: Result, ranks: Array, values: Array) -> Array:
 
 def _speed(result: Result, test: Test) -> tuple[str, str, Array]:
     """A rank's rate while it computes, which a slow link or an idle client does not lower."""
-    if (test.settings.integer("tensor_parallel") or 1) > 1:
-        # Only a group's first rank counts requests, but each shard times its own steps.
+    if test.layout.ranks > 1:
+        # Not every rank of a split model counts requests, but each times its own steps.
         steps = (test.runs[-1].stored / "traffic").table("rank", "kind", "compute_ms")
         steps = steps.named("kind", "decode" if "decode" in steps.texts("kind") else "prefill")
         ranks, work, busy_s, unit = steps["rank"], np.ones(len(steps)), steps["compute_ms"] / 1e3, "steps/s"
@@ -76,17 +76,33 @@ def _speed(result: Result, test: Test) -> tuple[str, str, Array]:
     )
 
 
+def _stages(result: Result, test: Test) -> Array:
+    if test.layout.pipeline == 1:
+        return np.zeros(result.ranks)
+    ranks = (test.runs[-1].stored / "ranks").table("rank", "stage")
+    return np.nan_to_num(by_rank(result, ranks["rank"], ranks["stage"]))
+
+
 def rank_speeds(result: Result, tests: Sequence[Test]) -> list[RankFigure]:
-    """The devices' probes, and the tests that keep them full. Peers are the ranks with the same device."""
+    """The devices' probes, and the tests that keep them full.
+
+    Peers are the ranks with the same device, and in a pipeline those of the same stage.
+    """
+    kinds = np.unique(result.rank_info.texts("device"), return_inverse=True)[1]
     speeds = [
-        (own.name, own.unit, by_rank(result, own.ranks, own.values))
+        (own.name, own.unit, by_rank(result, own.ranks, own.values), kinds)
         for own in probe_figures(result)
         if own.kind not in ("links", "collectives")
     ]
     full = [test for test in tests if test.workload.scenario == "offline"]
-    speeds += [_speed(result, test) for test in full or tests]
-    kinds = np.unique(result.rank_info.texts("device"), return_inverse=True)[1]
-    return [RankFigure(*own, _from_median(own[2], kinds)) for own in speeds if np.isfinite(own[2]).any()]
+    speeds += [
+        (*_speed(result, test), kinds + result.ranks * _stages(result, test)) for test in full or tests
+    ]
+    return [
+        RankFigure(name, unit, values, _from_median(values, peers))
+        for name, unit, values, peers in speeds
+        if np.isfinite(values).any()
+    ]
 
 
 def rank_means(result: Result, tests: Sequence[Test], column: str) -> Array:

@@ -16,6 +16,7 @@ LATENCIES = {
     "ttft": ("tokens/ttft", "ttft_histogram"),
     "tpot": ("tokens/tpot", "tpot_histogram"),
 }
+_JOULES_PER_KWH = 3.6e6
 
 
 def _rate(test: Test, amount: Callable[[Run], float]) -> Estimate | None:
@@ -38,6 +39,14 @@ def tflop_per_s(test: Test) -> Estimate | None:
     return _rate(test, lambda run: run.served_flops / 1e12)
 
 
+def _output_tokens(run: Run) -> float:
+    return run.facts.number("output_tokens") or 0
+
+
+def tokens_per_s(test: Test) -> Estimate | None:
+    return _rate(test, _output_tokens)
+
+
 def _per_joule(test: Test, scope: str, amount: Callable[[Run], float]) -> Estimate | None:
     if scope not in test.scopes or not all(amount(run) > 0 for run in test.runs):
         return None
@@ -50,6 +59,10 @@ def gflop_per_j(test: Test, scope: str) -> Estimate | None:
 
 def samples_per_j(test: Test, scope: str) -> Estimate | None:
     return _per_joule(test, scope, lambda run: run.samples)
+
+
+def tokens_per_kwh(test: Test, scope: str) -> Estimate | None:
+    return _per_joule(test, scope, lambda run: _JOULES_PER_KWH * _output_tokens(run))
 
 
 def mean_w(test: Test, scope: str) -> float | None:

@@ -15,6 +15,7 @@ _EPILOG = """examples:
   hpinfer-report html result.h5 -o report.html
   hpinfer-report certificate acceptance.h5 -o certificate.html
   hpinfer-report rank results/ --by energy
+  hpinfer-report rank results/ --by rspan
   hpinfer-report rank results/ --test resnet50,offline
   hpinfer-report rank result.h5 --published
   hpinfer-report publish result.h5 -o to-share.h5

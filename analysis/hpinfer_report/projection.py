@@ -75,6 +75,10 @@ def _step_parts(last: Point, kind: str, ranks: int) -> dict[str, float]:
 
 def _of_steps(sweep: Sweep, sizes: list[int]) -> Projection:
     last = sweep.points[-1]
+    if last.test.layout.tensor != last.ranks:
+        return Projection(
+            [], "There is no projection: only tensor parallelism is modelled, and not experts or stages."
+        )
     kinds = [kind for kind in ("prefill", "decode") if last.traffic(kind, "whole_ms")]
     steps = {
         kind: (figures.fact(last.test, f"{kind}_s") or 0) / sum(_step_parts(last, kind, last.ranks).values())

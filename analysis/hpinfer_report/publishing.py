@@ -24,7 +24,7 @@ MOST_BYTES = 200_000
 # Only what is listed is copied. A run's number is written as *.
 _ESSENTIAL = {
     *("", "system", "build", "libraries", "ranks", "score", "score/parts", "acceptance", "tests", "probes"),
-    "acceptance/terms",
+    *("acceptance/terms", "score/span", "tests/*/replay"),
     *(
         "tests/*",
         "tests/*/settings",
@@ -38,7 +38,7 @@ _ESSENTIAL = {
 }
 _POOLED = {"repeats", "tests/*/stages", "tests/*/route_trials"}
 _HISTOGRAMS = {"tests/*/histogram", "tests/*/ttft_histogram", "tests/*/tpot_histogram"}
-_BY_RANK = {"tests/*/ranks", "tests/*/ranks/stages", "tests/*/traffic", "probes/*/rows"}
+_BY_RANK = {"tests/*/ranks", "tests/*/ranks/stages", "tests/*/traffic", "tests/*/exchanges", "probes/*/rows"}
 _OF_THE_HARDWARE = {"tuning", "health", "health/gpus", "health/ports", "acceptance/checks"}
 _OF_THE_HARDWARE |= {"acceptance/suspects", "acceptance/warnings"}
 # The first that fits is taken.
@@ -58,8 +58,10 @@ _FIXED_WORDS = {
     *("encoding", "preprocess", "mode", "class", "scope", "efficiency_scope", "meter", "method", "figure"),
     *("limited_by", "server_limited_by", "local_limited_by", "transport_route", "route", "kind", "check"),
     *("outcome", "verdict", "device", "cpu_model", "driver", "kernel", "pci_bus_id", "unit", "bound"),
+    *("routing", "exchange", "energy_scope"),
     *("vbios", "firmware", "device_part_number"),  # a version may look like an address
 }
+_WEIGHTS = ("", "synthetic", "auto", "seeded")  # of a run or of its settings; any other is a path
 _PARTS = ("device", "link", "port", "node", "system")
 _WORTH_COMPRESSING = 1024
 
@@ -80,7 +82,7 @@ class _Copier:
     def _text(self, name: str, text: str | bytes) -> str:
         text = text.decode(errors="replace") if isinstance(text, bytes) else text
         if name == "weights":
-            return text if text in ("", "synthetic") else "a checkpoint"
+            return text if text in _WEIGHTS else "a checkpoint"
         # A suspect's part is one word, and a term's names a host.
         is_fixed = name in _FIXED_WORDS or (name == "part" and text in _PARTS)
         return text if is_fixed else self._anonymous(text)

@@ -13,6 +13,7 @@ import numpy as np
 from .errors import ResultError
 from .hdf5 import Group, Stored, opened
 from .keys import Key
+from .layout import Layout, layout_of, with_whole_layout
 from .records import Columns, Record
 from .text import plural, shortened, some
 from .workload import Workload, placement_of, scenario_of, swept_keys, workload_of
@@ -31,6 +32,7 @@ _PARTS_OF_A_RUN = (
     "endpoint",
     "accuracy",
     "bracket",
+    "replay",
 )
 # Stored as 0 for outside servers, which do not tell.
 _OF_OWN_SERVING = (
@@ -131,6 +133,10 @@ class Test:
         return workload_of(self.settings)
 
     @property
+    def layout(self) -> Layout:
+        return layout_of(self.settings)
+
+    @property
     def sweep(self) -> str:
         """As in `concurrency=8`; empty where the name is enough."""
         return " ".join(
@@ -183,6 +189,8 @@ class Result:
     score_parts: tuple[Record, ...]
     unofficial_reasons: tuple[str, ...]
     power_notes: tuple[str, ...] = field(default=())
+    span: Record = field(default_factory=Record)  # all of Rspan but the figure, which is in `score`
+    span_reasons: tuple[str, ...] = ()  # why that is not official
 
     @property
     def stored(self) -> Stored:
@@ -220,6 +228,10 @@ class Result:
     @property
     def score_class(self) -> str:
         return self.score.text("class") or "full"
+
+    @property
+    def has_only_rspan(self) -> bool:
+        return bool(self.span) and not self.score_parts
 
     @property
     def size(self) -> str:
@@ -288,7 +300,7 @@ def _search_gap(search: Columns, bracket: Record) -> float:
 def _read_run(stored: Stored, group: Group) -> Run:
     counts = ("test_index", "repeat_index", "samples", "duration_s", "samples_per_s", "tflop_per_s")
     values = group.record("valid", "weights", "batch_tuned", *counts)
-    settings = (group / "settings").record()
+    settings = with_whole_layout((group / "settings").record())
     ranks = (group / "ranks" or group / "pooled_ranks").table("served", "served_flops")
     energy = (group / "energy").table("scope", "energy_j")
     search = (group / "search" if settings.text("scenario") == "server" else Group()).table(
@@ -365,4 +377,6 @@ def read(file: str | os.PathLike[str]) -> Result:
             score=(root / "score").record(),
             score_parts=tuple((root / "score/parts").table().rows()),
             unofficial_reasons=tuple(root.texts("unofficial_reasons")),
+            span=(root / "score/span").record(),
+            span_reasons=tuple((root / "score/span").texts("unofficial_reasons")),
         )

@@ -43,6 +43,9 @@ class Subject:
     def title_of(self, test: Test) -> str:
         return self.mark(shortened(test.name, 44)) + self.detail(test)
 
+    def layout_of(self, test: Test) -> str:
+        return self.mark(f"test {test.index + 1}: {test.layout.short}")
+
 
 Drawn = tuple[Subject, Test]
 

@@ -55,9 +55,10 @@ class Sweep:
 
 
 def _kinds(result: Result, test: Test) -> list[tuple[bool, str]]:
-    split = test.settings.integer("tensor_parallel")
-    weak = (False, f", tensor parallel {split}" if split and split > 1 else "")
-    return [weak, (True, "")] if split == result.ranks else [weak]
+    """A curve of strong scaling takes the fastest layout at each size."""
+    weak = (False, f", {test.layout}" if test.layout.ranks > 1 else "")
+    has_one_copy = "tensor_parallel" in test.settings and test.layout.ranks == result.ranks
+    return [weak, (True, "")] if has_one_copy else [weak]
 
 
 def find_sweeps(results: Sequence[Result]) -> tuple[list[Sweep], list[str]]:

@@ -14,6 +14,7 @@ from .workload import placement_of, swept_keys
 _OF_A_RUN = (
     *("ranks", "series", "traces", "histogram", "rank_histograms", "ttft_histogram", "tpot_histogram"),
     *("search", "route_trials", "energy", "meters", "traffic", "servers", "errors", "doubts", "predictions"),
+    "exchanges",
 )
 _WITHIN = {"servers": "endpoint/", "errors": "endpoint/", "doubts": "endpoint/", "predictions": "accuracy/"}
 _OF_THE_JOB = {

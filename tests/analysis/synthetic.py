@@ -24,8 +24,13 @@ MODELS = {
     "bert-large": (1e11, 4_000, {"latency_bound_ms": 130.0}),
     "llama3.1-8b": (1e13, 27, {"ttft_bound_ms": 2000.0, "tpot_bound_ms": 100.0}),
 }
+SPAN_MODELS = {
+    "qwen3-235b-a22b": (5e13, 2.5, {"ttft_bound_ms": 2000.0, "tpot_bound_ms": 100.0}),
+    "moe-tiny": (1e9, 100, {"ttft_bound_ms": 2000.0, "tpot_bound_ms": 200.0}),
+}
 SERVER_SHARE = 0.8
 GEMM_TFLOP_PER_S = 600
+EXCHANGE_MS = {"waiting": 0.01, "latency": 0.005, "wire": 0.015}
 STAGE_SHARES = {
     "send_lag": 1,
     "pack": 1,
@@ -50,6 +55,13 @@ class Case:
 
 
 SIX = tuple(Case(model, *how) for model in MODELS for how in [("offline", "local"), ("server", "spread")])
+
+
+def span_case(expert=4, pipeline=1, model="qwen3-235b-a22b", routing="balanced", **differences):
+    """As in a real result, a way in which the model is not split is left out."""
+    layout = {"expert_parallel": expert, "pipeline_parallel": pipeline}
+    settings = {"routing": routing} | {key: count for key, count in layout.items() if count > 1}
+    return Case(model, "server", "spread", settings=settings, **differences)
 
 
 @dataclass(frozen=True)
@@ -157,7 +169,7 @@ class Writer:
 
     def add_run(self, index, case, repeat):
         system = self.system
-        flops, rate, bounds = MODELS[case.model]
+        flops, rate, bounds = (MODELS | SPAN_MODELS)[case.model]
         server, speaks, duration_s = case.scenario == "server", "ttft_bound_ms" in bounds, system.duration_s
         start_s = len(self.job["tests"]) * (duration_s + PAUSE_S)
         run = self.copy("tests", lambda settings: settings["model"] == ("llama-tiny" if speaks else "delay"))
@@ -201,13 +213,44 @@ class Writer:
             )
         self.add_telemetry(run, share, samples)
         self.add_traffic(run, case, 1e3 * case.batch * system.ranks / per_s)
+        if case.model in SPAN_MODELS:
+            self.add_experts(run, case)
+
+    def add_experts(self, run, case):
+        """In a step, 94 dispatches and combines move 8 kB for each other rank. Half of that is useful."""
+        expert, stages = (case.settings.get(f"{way}_parallel", 1) for way in ("expert", "pipeline"))
+        stage, ranks = self.rank // expert % stages, self.system.ranks
+        tokens = {"expert_group_nodes": -(-expert // self.system.gpus_per_node)}
+        tokens |= {
+            "exchanged_bytes": 8 * 10**9,
+            "useful_bytes": 4 * 10**9,
+            "expert_imbalance": 1 + expert / 20,
+        }
+        run["tokens"].attrs.update(tokens | ({"pipeline_idle_share": 0.25} if stages > 1 else {}))
+        run["ranks/stage"][:] = stage if stages > 1 else np.nan
+        # A later stage has more to do.
+        compute_ms = 10 * (1 + stage) / self.speeds()
+        steps = {"compute_ms": compute_ms, "waiting_ms": 2, "latency_ms": 1, "wire_ms": 3}
+        put(run["traffic"], ranks, rank=self.rank, kind="decode", **steps)
+        wire = 94 * 8000 * (expert - 1)
+        rows = [
+            (own, name, 94, wire, wire, wire / 2) for own in self.rank for name in ("dispatch", "combine")
+        ]
+        rows += [(own, "receive", 1, 0, 8000, 6000) for own in self.rank[stage > 0]]
+        rows += [(own, "send", 1, 8000, 0, 6000) for own in self.rank[stage < stages - 1]]
+        names = ("rank", "exchange", "count", "sent_bytes", "received_bytes", "useful_bytes")
+        columns = dict(zip(names, zip(*rows, strict=True), strict=True))
+        times = {f"{part}_ms": np.array(columns["count"]) * ms for part, ms in EXCHANGE_MS.items()}
+        put(run["exchanges"], len(rows), kind="decode", link_bytes_per_s=40e9, **columns, **times)
 
     def add_latencies(self, run, case, tail_ms, samples):
         parts = [("latency", "histogram", tail_ms)]
         if "tokens" in run:
             parts += [("tokens/ttft", "ttft_histogram", 1800), ("tokens/tpot", "tpot_histogram", 90)]
             run["tokens"].attrs.update(
-                tokens_per_s=128 * run.attrs["samples_per_s"], decode_bandwidth_share=0.7
+                output_tokens=128 * samples,
+                tokens_per_s=128 * run.attrs["samples_per_s"],
+                decode_bandwidth_share=0.7,
             )
         for summary, histogram, p99_ms in parts:
             # Log-normal, with its median at half of its p99.
@@ -266,6 +309,7 @@ class Writer:
         travels = case.placement == "spread"
         columns = {"rank": self.rank, "kind": "batch", "received_bytes": batch_bytes, **link, **times}
         put(run["traffic"], system.ranks if travels else 0, **(columns if travels else {}))
+        put(run["exchanges"], 0)
 
     def add_probe(self, index, kind):
         system, ranks = self.system, self.system.ranks

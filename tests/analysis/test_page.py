@@ -76,7 +76,7 @@ def test_a_real_runs_page_has_the_executables_verdicts_and_method(tab, pages, se
         "collectives",
         "timeline",
     }
-    assert {plot.name for plot in pages["real"].plots} - {"energy", "conditions"} == names
+    assert {plot.name for plot in pages["real"].plots} - {"energy", "conditions", "exchanges"} == names
 
 
 def test_a_large_jobs_page_names_its_suspect_on_the_first_screen(tab, pages, tmp_path):

@@ -10,8 +10,10 @@ from ..plots import latency, network
 from ..plots.canvas import Plot, styled
 from ..plots.ceilings import ceilings
 from ..plots.energy import energy_over_batch
+from ..plots.exchanges import exchanges, unevenness
 from ..plots.heat_maps import heat_maps
 from ..plots.overlay import overlay
+from ..plots.span import span_layouts
 from ..plots.speedup import speed_ups
 from ..plots.throughput import throughput_and_tail
 from ..plots.timeline import timelines
@@ -22,6 +24,7 @@ from ..sweeps import find_sweeps
 from ..tables import Table
 from ..templating import fill
 from .hardware import fabric, slowest_links, slowest_ranks
+from .layouts import split_models, step_exchanges
 from .method import method_of
 from .verdict import verdict_of
 
@@ -60,8 +63,11 @@ def _sections(subjects: Sequence[Subject]) -> list[Section]:
     of_nodes, of_links = heat_maps(subjects)
     no_test = "No test answered any request."
     latencies = [*latency.distributions(subjects), *latency.stages(subjects), *latency.steps(subjects)]
+    of_rspan = [*span_layouts(subjects)]
+    of_splits = [table(subject) for table in (split_models, step_exchanges) for subject in subjects]
     return [
         *([] if subjects[0].alone else _across_results(subjects)),
+        *([Section("rspan", "Rspan", "", of_rspan)] if of_rspan else []),
         Section("throughput", "Throughput and tail latency", no_test, [*throughput_and_tail(subjects)]),
         Section("latency", "Latency and its stages", no_test, latencies),
         Section("ceilings", "Share of the ceilings", "There is no valid test.", [*ceilings(subjects)]),
@@ -76,8 +82,8 @@ def _sections(subjects: Sequence[Subject]) -> list[Section]:
             "links",
             "Links",
             "Not measured: no request went from one rank to another, and the probe links did not run.",
-            [*of_links, *network.collectives(subjects)],
-            _filled([*map(slowest_links, subjects), *map(fabric, subjects)]),
+            [*of_links, *network.collectives(subjects), *exchanges(subjects), *unevenness(subjects)],
+            _filled([*of_splits, *map(slowest_links, subjects), *map(fabric, subjects)]),
         ),
         Section(
             "timeline", "Power, clocks and temperature", "No test left a time series.", [*timelines(subjects)]

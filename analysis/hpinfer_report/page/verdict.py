@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import dataclass
 
 from .. import figures
+from ..layout import layout_of
 from ..records import Record
 from ..result import Result, Run, Test
 from ..subjects import Subject
@@ -41,12 +42,26 @@ def _badges(result: Result) -> list[tuple[str, str]]:
         badges.append((f"{valid.count(False):,} of {plural(len(valid), 'run')} INVALID", "bad"))
     elif valid:
         badges.append((f"{len(valid):,} of {plural(len(valid), 'run')} VALID", "good"))
-    if result.score_class != "full":
-        badges.append((f"{result.score_class.capitalize()} class", "plain"))
-    return [
-        *badges,
-        (f"OFFICIAL, ruleset {result.ruleset}", "good") if result.official else ("UNOFFICIAL", "plain"),
-    ]
+    return badges + _standing(result)
+
+
+def _judgement(result: Result, name: str, score_class: str, official: bool) -> list[tuple[str, str]]:
+    size = [] if score_class == "full" else [(f"{name}{score_class.capitalize()} class", "plain")]
+    verdict = (
+        (f"{name}OFFICIAL, ruleset {result.ruleset}", "good") if official else (f"{name}UNOFFICIAL", "plain")
+    )
+    return [*size, verdict]
+
+
+def _standing(result: Result) -> list[tuple[str, str]]:
+    if not result.span:
+        return _judgement(result, "", result.score_class, result.official)
+    of_rserve = (
+        [] if result.has_only_rspan else _judgement(result, "Rserve: ", result.score_class, result.official)
+    )
+    return of_rserve + _judgement(
+        result, "Rspan: ", result.span.text("class"), bool(result.span.get("official"))
+    )
 
 
 def _remarks(result: Result) -> list[str]:
@@ -56,9 +71,14 @@ def _remarks(result: Result) -> list[str]:
             0, "The job ended before its plan did, so this report covers only the runs that finished."
         )
     if not result.score:
-        remarks.append("There is no score: that takes the six tests of official.toml or small.toml.")
-    elif not result.official:
+        remarks.append(
+            "There is no score: that takes the six tests of official.toml or small.toml, "
+            "or a valid run of official-span.toml or small-span.toml."
+        )
+    elif not result.official and not result.has_only_rspan:
         remarks.append(f"Unofficial: {'; '.join(result.unofficial_reasons)}.")
+    if result.span_reasons:
+        remarks.append(f"Rspan is unofficial: {'; '.join(result.span_reasons)}.")
     return remarks
 
 
@@ -113,13 +133,32 @@ def _checks(result: Result) -> Table:
 
 
 def _scores(result: Result) -> list[tuple[str, str, str]]:
-    names = {f"{name.lower()}_tflop_per_s": (name, "TFLOP/s") for name in ("Rserve", "Rlocal", "Rgemm")}
-    names["efficiency_gflop_per_j"] = (f"Efficiency, {result.score.text('efficiency_scope')}", "GFLOP/J")
-    return [
-        (name, number(value), unit)
-        for key, (name, unit) in names.items()
-        if (value := result.score.number(key))
+    score, span = result.score, result.span
+    of_rserve = [
+        *(
+            (name, score.number(f"{name.lower()}_tflop_per_s"), "TFLOP/s")
+            for name in ("Rserve", "Rlocal", "Rgemm")
+        ),
+        (f"Efficiency, {score.text('efficiency_scope')}", score.number("efficiency_gflop_per_j"), "GFLOP/J"),
     ]
+    of_rspan = [
+        ("Rspan", score.number("rspan_tflop_per_s"), "TFLOP/s"),
+        ("Rspan's output", span.number("tokens_per_s"), "tokens/s"),
+        (f"Rspan's efficiency, {span.text('energy_scope')}", span.number("tokens_per_kwh"), "tokens/kWh"),
+    ]
+    scores = [*of_rspan, *of_rserve] if result.has_only_rspan else [*of_rserve, *of_rspan]
+    return [(name, number(value), unit) for name, value, unit in scores if value]
+
+
+def _span_test(result: Result) -> Table:
+    span = result.span
+    row: Row = {**span, "test": str((span.integer("test_index") or 0) + 1), "layout": layout_of(span).short}
+    columns = [
+        *(Column(key, key.capitalize()) for key in ("test", "model", "layout")),
+        Column("expert_group_nodes", "Experts span", "nodes"),
+        Column("limited_by", "Limit"),
+    ]
+    return Table(f"The test of Rspan, {span.text('precision_bits')}-bit", columns, [row] if span else [])
 
 
 def _score_parts(result: Result) -> Table:
@@ -135,6 +174,23 @@ def _score_parts(result: Result) -> Table:
     return Table(
         title + (", single node" if result.nodes == 1 else ""), columns, list(map(dict, result.score_parts))
     )
+
+
+def _replay(facts: Record) -> list[str]:
+    """How far the output check went where the host had to follow the device's picks of experts."""
+    if "replay_picks" not in facts:
+        return []
+    replayed, answers, differing, picks = (
+        f"{facts.integer(f'replay_{name}') or 0:,}"
+        for name in ("replayed_answers", "check_answers", "differing_picks", "picks")
+    )
+    error, limit = (
+        number(facts.number(f"replay_{name}") or 0) for name in ("pick_error", "pick_error_limit")
+    )
+    return [
+        f"The host replayed {replayed} of {answers} check answers, "
+        f"and differed in {differing} of {picks} picks (error {error}, limit {limit})."
+    ]
 
 
 def _run_row(test: Test, run: Run, scope: str) -> Row:
@@ -169,7 +225,7 @@ def _run_row(test: Test, run: Run, scope: str) -> Row:
         "bound_ms": settings.number("latency_bound_ms") if server else None,
         "per_sample_j": joules / run.samples if joules and run.samples else None,
         "verdict": "VALID" if run.valid else "INVALID",
-        "remark": " ".join([*tails, why]),
+        "remark": " ".join([*tails, *_replay(facts), why]),
     }
 
 
@@ -213,7 +269,13 @@ def verdict_of(subject: Subject) -> Verdict:
         facts = [result.label("site"), result.tests[0].servers, f"clients: {result.size}"]
     started = result.job.text("start_utc")[:16].replace("T", " ")
     findings = [_parts(result, "suspects"), _parts(result, "warnings"), _wrong_probes(result)]
-    tables = [terms_table(read_terms(result)), _score_parts(result), _runs(result), _checks(result)]
+    tables = [
+        terms_table(read_terms(result)),
+        _score_parts(result),
+        _span_test(result),
+        _runs(result),
+        _checks(result),
+    ]
     return Verdict(
         name=subject.name,
         facts=[fact for fact in (*facts, started and f"{started} UTC") if fact],

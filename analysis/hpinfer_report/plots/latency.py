@@ -16,7 +16,7 @@ from . import canvas
 from .canvas import Plot
 from .throughput import LATENCY_NAMES, bounds_ms, judged_latencies
 
-_PART_COLOURS = {
+PART_COLOURS = {
     "send_lag": canvas.PINK,
     "ingest": "#a6761d",
     "preprocess": "#b2df8a",
@@ -102,8 +102,8 @@ def _shares(rows: Sequence[tuple[str, list[float]]], parts: Sequence[str], whole
             range(len(rows)), percent[:, place], 0.75, starts[:, place], label=part.replace("_", " ")
         )
         for bar in bars:
-            bar.set(facecolor=_PART_COLOURS[part], edgecolor="white", linewidth=0.4)
-        ink = "white" if _PART_COLOURS[part] in (canvas.BLUE, canvas.VERMILION, canvas.GREEN) else "black"
+            bar.set(facecolor=PART_COLOURS[part], edgecolor="white", linewidth=0.4)
+        ink = "white" if PART_COLOURS[part] in (canvas.BLUE, canvas.VERMILION, canvas.GREEN) else "black"
         for row in np.flatnonzero(percent[:, place] > 12).tolist():
             middle = starts[row, place] + percent[row, place] / 2
             axes.text(
@@ -142,6 +142,6 @@ def steps(subjects: Sequence[Subject]) -> Iterator[Plot]:
                 if sum(times_ms) > 0:
                     rows.append((f"{subject.title_of(test)}, {kind}", times_ms))
     if shown := rows[: canvas.MOST_BARS]:
-        caption = "A split model's step: compute, waiting for the slowest rank, and the all-reduces."
+        caption = "A split model's step: compute, waiting for the slowest rank, and the exchanges."
         figure = _shares(shown, STEP_PARTS, "the mean step")
         yield Plot("steps", caption + canvas.cut_note(len(shown), len(rows), "kinds of step"), figure)

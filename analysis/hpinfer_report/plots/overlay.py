@@ -4,14 +4,14 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from matplotlib.axes import Axes
-
 from .. import figures
 from ..estimate import Estimate
 from ..score import checked_score
+from ..span import checked_span
 from ..subjects import Subject, tests_by
-from ..text import number, shortened
+from ..text import shortened
 from . import canvas
+from .bars import draw_estimates, panel_rows, title_row
 from .canvas import Plot
 
 _MOST_GROUPS = 12
@@ -51,6 +51,10 @@ def groups(subjects: Sequence[Subject]) -> list[Group]:
             remark = "" if result.official else "unofficial"
             bar = _bar(subject, score.rserve, result.devices(), dict(score.efficiency), remark)
             bars[title, "TFLOP/s", "GFLOP/J"][subject.index] = bar
+        if span := checked_span(result):
+            remark = "" if span.official else "unofficial"
+            bar = _bar(subject, span.rspan, result.devices(span.test), dict(span.tokens_per_kwh), remark)
+            bars[f"{span.kind}, ruleset {result.ruleset}", "TFLOP/s", "tokens/kWh"][subject.index] = bar
     for workload, drawn in tests_by(lambda test: str(test.workload), subjects).items():
         rated = [(rate, *own) for own in drawn if own[1].valid and (rate := figures.samples_per_s(own[1]))]
         for rate, subject, test in sorted(rated, key=lambda own: own[0].value):
@@ -66,48 +70,25 @@ def groups(subjects: Sequence[Subject]) -> list[Group]:
     return [Group(*key, [own[index] for index in sorted(own)]) for key, own in bars.items() if len(own) > 1]
 
 
-def _draw_bars(axes: Axes, bars: Sequence[Bar], values: Sequence[Estimate | None], label: str) -> None:
-    lengths = [own.value if own else 0 for own in values]
-    spreads = [own.value * (own.spread_percent or 0) / 100 if own else 0 for own in values]
-    axes.barh(
-        range(len(bars)), lengths, 0.7, color=[canvas.line_style(bar.subject.index)["color"] for bar in bars]
-    )
-    for row, (own, length, spread) in enumerate(zip(values, lengths, spreads, strict=True)):
-        if spread:
-            axes.plot(
-                [max(length - spread, 0), length + spread], [row, row], "|-", color="#333333", linewidth=1
-            )
-        axes.text(length + spread, row, f" {number(length) if own else 'not measured'}", va="center", size=8)
-    reach = max(length + spread for length, spread in zip(lengths, spreads, strict=True))
-    axes.set(xlim=(0, 1.3 * reach or 1), xlabel=label)
-    canvas.plain_ticks(axes.xaxis, 4)
-    if not reach:
-        axes.set_xticks([])
-
-
 def overlay(subjects: Sequence[Subject]) -> Iterator[Plot]:
     wanted = groups(subjects)
     if not (shown := wanted[:_MOST_GROUPS]):
         return
-    heights = [0.22 * len(group.bars) + 0.85 for group in shown]
-    figure = canvas.new_figure(sum(heights))
-    rows = figure.subplots(len(shown), 3, squeeze=False, height_ratios=[len(own.bars) + 0.2 for own in shown])
+    figure, rows = panel_rows([len(group.bars) for group in shown])
     for panels, group in zip(rows, shown, strict=True):
-        bars = group.bars
+        bars, owners = group.bars, [bar.subject for bar in group.bars]
         scopes = Counter(scope for bar in bars for scope in bar.per_joule)
         scope = next((own for own, _ in scopes.most_common(1)), "")
         device = "GPU" if any(bar.subject.result.gpus for bar in bars) else "rank"
         share = f"Per {device}" if bars[0].per_node else "All servers"
-        _draw_bars(panels[0], bars, [bar.per_gpu for bar in bars], f"{share} ({group.rate_unit})")
-        _draw_bars(panels[1], bars, [bar.per_node for bar in bars], f"Per node ({group.rate_unit})")
+        draw_estimates(panels[0], owners, [bar.per_gpu for bar in bars], f"{share} ({group.rate_unit})")
+        draw_estimates(panels[1], owners, [bar.per_node for bar in bars], f"Per node ({group.rate_unit})")
         energy = f"{shortened(scope, 14) or 'Per joule'} ({group.energy_unit})"
-        _draw_bars(panels[2], bars, [bar.per_joule.get(scope) for bar in bars], energy)
+        draw_estimates(panels[2], owners, [bar.per_joule.get(scope) for bar in bars], energy)
         names = [bar.subject.short_name + (f" ({bar.remark})" if bar.remark else "") for bar in bars]
         for axes in panels:
             canvas.bar_rows(axes, names if axes is panels[0] else [""] * len(bars))
-        # A title may run over the panels beside it, so the layout takes its height from a blank one.
-        panels[1].set_title(" ")
-        panels[0].set_title(shortened(group.title, 84), in_layout=False)
+        title_row(panels, group.title)
     caption = (
         "What two or more results have in common. A line on a bar is its measured spread. The energy panel "
         "holds one scope, which it names. Without GPUs, a rank stands for one."
