@@ -119,6 +119,19 @@ class CudaBackend final : public Backend {
 
 }  // namespace
 
+std::vector<const void*> Context::cold_weights(DataType type, std::int64_t count,
+                                               std::size_t bytes_read) const {
+  constexpr std::size_t beyond_any_cache = std::size_t{256} << 20U;
+  constexpr std::size_t most = 32;
+  std::vector<const void*> result;
+  for (const auto& loaded : weights.at({type, count})) {
+    const SharedBuffer buffer = loaded.lock();
+    if (buffer && result.size() < most && result.size() * bytes_read < beyond_any_cache)
+      result.push_back(buffer->data());
+  }
+  return result;
+}
+
 std::unique_ptr<Layer> plain_layer(Run run) { return std::make_unique<PlainLayer>(std::move(run)); }
 
 std::unique_ptr<Backend> make_backend(Context context) {

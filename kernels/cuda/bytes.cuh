@@ -58,14 +58,34 @@ __device__ inline Pack load_bytes(DataType type, const void* tensor, std::int64_
   return {low[0], low[1], low[2], low[3], high[0], high[1], high[2], high[3]};
 }
 
-/// Writes each value times `factor`.
-__device__ inline void store_bytes(const Pack& pack, float factor, DataType type, void* tensor,
-                                   std::int64_t index) {
+/// The elements of each value times `factor`.
+__device__ inline uint2 bytes_of(const Pack& pack, float factor, DataType type) {
   const auto word = [&](int i) {
     return word_of(type,
                    {pack[i] * factor, pack[i + 1] * factor, pack[i + 2] * factor, pack[i + 3] * factor});
   };
-  static_cast<uint2*>(tensor)[index / pack_size] = {word(0), word(4)};
+  return {word(0), word(4)};
+}
+
+__device__ inline void store_bytes(const Pack& pack, float factor, DataType type, void* tensor,
+                                   std::int64_t index) {
+  static_cast<uint2*>(tensor)[index / pack_size] = bytes_of(pack, factor, type);
+}
+
+/// The `scale_for` the largest magnitude in a row of whole packs. The whole block calls it.
+__device__ inline float scale_for_row(const __half* row, int width, DataType type) {
+  float largest = 0;
+  for (int column = threadIdx.x * pack_size; column < width; column += blockDim.x * pack_size) {
+    const Pack pack = load_pack(row + column, pack_size, true);
+#pragma unroll
+    for (int i = 0; i < pack_size; ++i) largest = fmaxf(largest, fabsf(pack[i]));
+  }
+  const float scale = row_reduce(largest, Larger{}, 0.0F) / largest_element(type);
+  constexpr std::uint32_t exponent = 0x7F800000U;
+  constexpr std::uint32_t fraction = 0x007FFFFFU;
+  const std::uint32_t bits = __float_as_uint(scale);
+  if (bits <= fraction || bits >= exponent) return 1;
+  return type == DataType::fp8 ? __uint_as_float((bits + fraction) & exponent) : scale;
 }
 
 // One element of any type, where speed is of no account.

@@ -26,6 +26,12 @@ struct Context {
   std::map<std::pair<DataType, std::int64_t>, std::vector<std::weak_ptr<const Buffer>>> weights{};
   /// The multiprocessors that new plans may count on; 0 for all.
   int processors = 0;
+
+  /// With few rows the time goes into reading the weights, which in a model have left the L2 cache since
+  /// their last use. The weights of equal layers, taken in turn, do the same to each other. A run reads
+  /// `bytes_read`.
+  [[nodiscard]] std::vector<const void*> cold_weights(DataType type, std::int64_t count,
+                                                      std::size_t bytes_read) const;
 };
 
 std::unique_ptr<Backend> make_backend(Context context);
@@ -42,15 +48,9 @@ std::unique_ptr<Layer> load_layer(const TokenEmbed& op, const Formats& formats, 
 std::unique_ptr<Layer> load_layer(const RmsNorm& op, const Formats& formats, Context& context);
 std::unique_ptr<Layer> load_layer(const GatedSilu& op, const Formats& formats, Context& context);
 std::unique_ptr<Layer> load_layer(const PagedAttention& op, const Formats& formats, Context& context);
-inline std::unique_ptr<Layer> load_layer(const Route&, const Formats&, Context&) {
-  throw std::logic_error("not yet");
-}
-inline std::unique_ptr<Layer> load_layer(const Experts&, const Formats&, Context&) {
-  throw std::logic_error("not yet");
-}
-inline std::unique_ptr<Layer> load_layer(const Collect&, const Formats&, Context&) {
-  throw std::logic_error("not yet");
-}
+std::unique_ptr<Layer> load_layer(const Route& op, const Formats& formats, Context& context);
+std::unique_ptr<Layer> load_layer(const Experts& op, const Formats& formats, Context& context);
+std::unique_ptr<Layer> load_layer(const Collect& op, const Formats& formats, Context& context);
 inline std::unique_ptr<Layer> load_layer(const Exchange& op, const Formats& formats, Context& context) {
   return load_alone(op, formats.output.type, *context.device);
 }

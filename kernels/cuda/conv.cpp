@@ -100,20 +100,10 @@ std::vector<Tier> conv_tiers(const ConvProblem& problem, Context& context) {
   return tiers;
 }
 
-/// With few rows the time goes into reading the weights, which in a model have left the L2 cache since their
-/// last use. The weights of other layers, taken in turn, do the same to each other.
-std::vector<const void*> cold_weights(const ConvProblem& problem, const Context& context) {
-  constexpr std::int64_t few_rows = 256;
-  constexpr std::size_t beyond_any_cache = std::size_t{256} << 20U;
-  constexpr std::size_t most = 32;
-  std::vector<const void*> result;
-  if (problem.out_pixels() > few_rows) return result;
-  for (const auto& loaded : context.weights.at({problem.type, problem.weights()})) {
-    const SharedBuffer weights = loaded.lock();
-    if (weights && result.size() < most && result.size() * weights->size() < beyond_any_cache)
-      result.push_back(weights->data());
-  }
-  return result;
+std::vector<const void*> timed_weights(const ConvProblem& problem, const Context& context) {
+  constexpr std::int64_t most_rows = 256;
+  if (problem.out_pixels() > most_rows) return {};
+  return context.cold_weights(problem.type, problem.weights(), problem.weights() * size_of(problem.type));
 }
 
 template <class ConvOrLinear>
@@ -147,7 +137,7 @@ class ConvLayer final : public Layer {
          .output = {operands.output, p.output_type, p.outputs()},
          .precision = p.type,
          .expect = [&](float* values, Stream& on) { convolve_at_spots(p, arguments, values, on); },
-         .timed_weights = cold_weights(p, context_)},
+         .timed_weights = timed_weights(p, context_)},
         context_.instruments, stream);
     const KernelPlan plan = context_.tuner.choose(p.key(), conv_tiers(p, context_), timer);
     return [plan, arguments](Stream& on) { plan(arguments, on); };

@@ -1,4 +1,5 @@
-// Convolution and attention as cuDNN graphs. The frontend is slow to compile, so only this file includes it.
+// Convolutions, attention and grouped products as cuDNN graphs. The frontend is slow to compile, so only this
+// file includes it.
 #include <cudnn_frontend.h>
 #include <fmt/format.h>
 
@@ -192,6 +193,26 @@ std::shared_ptr<Graph> attention_graph(const AttentionProblem& p, int compute_ca
   return graph;
 }
 
+const void* starts_of(const Arguments& arguments) { return arguments.operands.starts; }
+
+std::shared_ptr<Graph> grouped_graph(const GroupedProblem& p, int compute_capability) {
+  auto graph = std::make_shared<Graph>(p.type, compute_capability, p.processors);
+  const auto rows_of = [rows = p.most_picks()](std::int64_t columns) {
+    return Layout{{1, rows, columns}, {rows * columns, columns, 1}};
+  };
+  const Tensor rows = graph->input(rows_of(p.depth()), input_of);
+  const Tensor weights = graph->input(
+      {{p.experts, p.depth(), p.channels()}, {p.weights_of_one(), 1, p.depth()}}, &Arguments::weight);
+  const Tensor starts = graph->input({{p.experts, 1, 1}, {1, 1, 1}}, starts_of);
+  starts->set_data_type(fe::DataType_t::INT32);
+  const Tensor sums = graph->moe_grouped_matmul(
+      rows, weights, starts, nullptr, nullptr,
+      fe::graph::Moe_grouped_matmul_attributes().set_mode(fe::MoeGroupedMatmulMode_t::NONE));
+  graph->output(sums, rows_of(p.channels()));
+  sums->set_data_type(cudnn_type(p.sum_type()));
+  return graph;
+}
+
 /// Few of cuDNN's engines take a part of the GPU, and in 9.19 none that we use. The others then get all of
 /// it.
 template <class Problem, class List>
@@ -229,6 +250,10 @@ class Library final : public Cudnn {
     return on_part_or_whole(problem, [&](const AttentionProblem& asked) { return attention_plans(asked); });
   }
 
+  Candidates grouped_product(const GroupedProblem& problem) override {
+    return on_part_or_whole(problem, [&](const GroupedProblem& asked) { return grouped_plans(asked); });
+  }
+
  private:
   Candidates conv_plans(const ConvProblem& problem, Engines engines) const {
     const auto graph = conv_graph(problem, compute_capability_);
@@ -248,7 +273,19 @@ class Library final : public Cudnn {
     if (!result.empty()) return result;
     const auto graph = attention_graph(problem, compute_capability_);
     ask_heuristics(*graph);
-    result = candidates(graph, Engines::precompiled);
+    return result = candidates_of_all_engines(graph);
+  }
+
+  Candidates grouped_plans(const GroupedProblem& problem) const {
+    const auto graph = grouped_graph(problem, compute_capability_);
+    ask_heuristics(*graph);
+    graph->deselect_numeric_notes(
+        {fe::NumericalNote_t::REDUCED_PRECISION_REDUCTION, fe::NumericalNote_t::NONDETERMINISTIC});
+    return candidates_of_all_engines(graph);
+  }
+
+  Candidates candidates_of_all_engines(const std::shared_ptr<Graph>& graph) const {
+    Candidates result = candidates(graph, Engines::precompiled);
     std::ranges::move(candidates(graph, Engines::compiled_at_run_time), std::back_inserter(result));
     return result;
   }

@@ -15,6 +15,10 @@ __device__ inline float gelu(float x) {
   return __fdividef(x, 1.0F + quick_exp2(x * (slope + slope * 0.044715F * x * x)));
 }
 
+__device__ inline float silu(float x) {
+  return __fdividef(x, 1.0F + quick_exp2(-std::numbers::log2e_v<float> * x));
+}
+
 /// One element of the output from its sum, not yet rounded.
 __device__ inline float finish(float sum, std::int64_t output, int channel, const ConvProblem& p,
                                const Arguments& arguments) {

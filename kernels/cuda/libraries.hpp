@@ -7,6 +7,7 @@
 #include <memory>
 #include <string>
 
+#include "kernels/cuda/experts_problem.hpp"
 #include "kernels/cuda/plan.hpp"
 #include "kernels/cuda/problems.hpp"
 
@@ -25,6 +26,9 @@ class Cudnn {
   [[nodiscard]] virtual Candidates conv(const ConvProblem& problem, Engines engines) = 0;
   /// The plans read the `RaggedIndex`, and write only the rows that are in use.
   [[nodiscard]] virtual Candidates attention(const AttentionProblem& problem) = 0;
+  /// The plans' input is [most_picks][depth], sorted by expert, and `Operands::starts` has each expert's
+  /// first row. The last expert takes all the rows that are left. They write bare sums in the `sum_type`.
+  [[nodiscard]] virtual Candidates grouped_product(const GroupedProblem& problem) = 0;
 };
 
 /// For the current device.

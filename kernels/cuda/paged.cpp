@@ -2,6 +2,7 @@
 #include "kernels/cuda/paged.hpp"
 
 #include <algorithm>
+#include <array>
 #include <numbers>
 #include <string>
 
@@ -51,7 +52,15 @@ class PagedLayer final : public Layer {
                   .pairs = static_cast<int>(op.rotary.frequencies.size()),
                   .interleaved = op.rotary.interleaved,
                   .frequencies = frequencies_->as<float>(),
-                  .pages_per_sample = op.pages_per_sample} {}
+                  .pages_per_sample = op.pages_per_sample} {
+    if (!op.head_norm.applies()) return;
+    const std::array gains{Uploader::Part{&op.head_norm.query_gain, op.head_size},
+                           Uploader::Part{&op.head_norm.key_gain, op.head_size}};
+    gains_ = context.uploader.upload(gains, DataType::fp32);
+    unshaped_.norm_epsilon = op.head_norm.epsilon;
+    unshaped_.query_gain = gains_->as<float>();
+    unshaped_.key_gain = unshaped_.query_gain + op.head_size;
+  }
 
   std::size_t scratch_bytes(const Shape& shape) const override {
     const std::size_t queries = std::int64_t{shape.rows} * unshaped_.heads * unshaped_.head_size;
@@ -90,6 +99,7 @@ class PagedLayer final : public Layer {
   Formats formats_;
   int multiprocessors_;
   SharedBuffer frequencies_;
+  SharedBuffer gains_;
   Paged unshaped_;
 };
 

@@ -24,6 +24,9 @@ struct Paged {
   int pairs = 0;         ///< of the rotation
   bool interleaved = false;
   const float* frequencies = nullptr;
+  float norm_epsilon = 0;
+  const float* query_gain = nullptr;  ///< null without a `HeadNorm`
+  const float* key_gain = nullptr;
   int pages_per_sample = 0;
   /// The context of a one-row sample is split between warps, each with this many pages.
   int split_pages = 0;
@@ -47,7 +50,8 @@ struct Paged {
 /// The samples of one row, or the others.
 enum class Phase : std::uint8_t { decode, prefill };
 
-/// Adds K and V to the cache, writes the `queries`, and zeroes the output's unused rows.
+/// Norms and turns Q and K, adds K and V to the cache, writes the `queries`, and zeroes the output's unused
+/// rows.
 void rotate_and_cache(const Paged& paged, Stream& stream);
 
 /// Either `attend` writes the output in prefill, and partial results in decode.

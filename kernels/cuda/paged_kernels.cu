@@ -29,13 +29,37 @@ __device__ void find_turns(const Paged& p, int position, Turns& turns) {
     turns.sines[first] = -sine;
     turns.sines[partner_of(p, first)] = sine;
   }
-  __syncthreads();
 }
 
+/// One head of a row, read through its norm if it has one.
 template <class T>
-__device__ void turn_pack(const Paged& p, const Turns& turns, const T* head, int column, Pack& pack) {
+struct NormedHead {
+  const T* elements;
+  const float* gain = nullptr;
+  float scale = 1;
+
+  [[nodiscard]] __device__ float at(int column) const {
+    const auto value = static_cast<float>(elements[column]);
+    return gain != nullptr ? value * scale * gain[column] : value;
+  }
+
+  /// Of the `pack` that was loaded from `column`; `left` and `aligned` are those of `load_pack`.
+  [[nodiscard]] __device__ Pack normed(Pack pack, int column, int left, bool aligned) const {
+    if (gain == nullptr) return pack;
+    const Pack gains = load_pack(gain + column, left, aligned);
+#pragma unroll
+    for (int i = 0; i < pack_size; ++i) pack[i] = pack[i] * scale * gains[i];
+    return pack;
+  }
+};
+
+template <class T>
+__device__ void turn_pack(const Paged& p, const Turns& turns, const NormedHead<T>& head, int column,
+                          Pack& pack) {
   if (!p.interleaved && p.pairs % pack_size == 0 && p.head_size % pack_size == 0) {
-    const Pack partners = load_pack(head + partner_of(p, column), pack_size, true);
+    const int partner = partner_of(p, column);
+    const Pack partners =
+        head.normed(load_pack(head.elements + partner, pack_size, true), partner, pack_size, true);
     const Pack cosines = load_pack(&turns.cosines[column], pack_size, true);
     const Pack sines = load_pack(&turns.sines[column], pack_size, true);
 #pragma unroll
@@ -46,22 +70,40 @@ __device__ void turn_pack(const Paged& p, const Turns& turns, const T* head, int
 #pragma unroll
   for (int i = 0; i < pack_size; ++i) {
     const int turned = std::min(column + i, 2 * p.pairs - 1);
-    const auto partner = static_cast<float>(head[partner_of(p, turned)]);
+    const float partner = head.at(partner_of(p, turned));
     const float value = pack[i] * turns.cosines[turned] + partner * turns.sines[turned];
     pack[i] = turned == column + i ? value : pack[i];
   }
 }
 
-/// The grid is (rows, blocks of a row), with a thread for each pack.
+__device__ float sum_of_squares(const Pack& pack) {
+  float sum = 0;
+#pragma unroll
+  for (int i = 0; i < pack_size; ++i) sum += pack[i] * pack[i];
+  return sum;
+}
+
+/// From the sums of the squares in each of a head's packs.
+__device__ float norm_scale(const Paged& p, const float* squares) {
+  float sum = 0;
+  for (int i = 0; i < packs_in(p.head_size); ++i) sum += squares[i];
+  return rsqrtf(sum / p.head_size + p.norm_epsilon);
+}
+
+/// The grid is (rows, blocks of a row). A block has whole heads, with a thread for each pack.
 template <class T>
 __global__ void rotate_rows(Paged p) {
   __shared__ Turns turns;
+  __shared__ std::array<float, rotation_threads> squares;
   await_earlier_kernels();
   const std::int32_t* starts = p.operands.starts;
   const int row = blockIdx.x;
-  const int item = blockIdx.y * blockDim.x + threadIdx.x;
-  const int head = item / packs_in(p.head_size);
-  const int column = item % packs_in(p.head_size) * pack_size;
+  const int all_heads = p.heads + 2 * p.kv_heads;
+  const int packs = packs_in(p.head_size);
+  const int block_heads = blockDim.x / packs;
+  const int own_head = threadIdx.x / packs;
+  const int head = own_head < block_heads ? blockIdx.y * block_heads + own_head : all_heads;
+  const int column = threadIdx.x % packs * pack_size;
   const int left = p.head_size - column;
   const bool aligned = p.head_size % pack_size == 0;
   const std::int64_t index = (std::int64_t{row} * p.heads + head) * p.head_size + column;
@@ -70,18 +112,24 @@ __global__ void rotate_rows(Paged p) {
     if (head < p.heads) store_output<T>(Pack{}, p.output, index, left, aligned);
     return;
   }
+  NormedHead<T> from{static_cast<const T*>(p.operands.input) +
+                     (std::int64_t{row} * all_heads + head) * p.head_size};
+  Pack pack = head < all_heads ? load_pack(from.elements + column, left, aligned) : Pack{};
   const int sample = p.shape.longest == 1
                          ? row
                          : last_up_to_together(row, p.shape.samples, [=](int of) { return starts[of]; });
   const int position = p.operands.past[sample] + row - starts[sample];
+  if (p.query_gain != nullptr) squares[threadIdx.x] = sum_of_squares(pack);
   find_turns(p, position, turns);
-  const int all_heads = p.heads + 2 * p.kv_heads;
+  __syncthreads();
   if (head >= all_heads) return;
 
-  const T* from =
-      static_cast<const T*>(p.operands.input) + (std::int64_t{row} * all_heads + head) * p.head_size;
   const bool is_value = head >= p.heads + p.kv_heads;
-  Pack pack = load_pack(from + column, left, aligned);
+  if (p.query_gain != nullptr && !is_value) {
+    from.gain = head < p.heads ? p.query_gain : p.key_gain;
+    from.scale = norm_scale(p, &squares[own_head * packs]);
+    pack = from.normed(pack, column, left, aligned);
+  }
   if (!is_value && column < 2 * p.pairs) turn_pack(p, turns, from, column, pack);
   if (head >= p.heads) {
     const int page = p.operands.pages[sample * p.pages_per_sample + position / page_tokens];
@@ -208,10 +256,12 @@ __global__ void merge_partials(Paged p) {
 }  // namespace
 
 void rotate_and_cache(const Paged& paged, Stream& stream) {
-  const int packs = (paged.heads + 2 * paged.kv_heads) * packs_in(paged.head_size);
+  const int heads = paged.heads + 2 * paged.kv_heads;
+  const int threads = threads_for(heads * packs_in(paged.head_size), rotation_threads);
+  const Geometry geometry{dim3(paged.shape.rows, ceil_div(heads, threads / packs_in(paged.head_size))),
+                          dim3(threads)};
   with_type(paged.type, [&]<class T>(T) {
-    launch("rotate_rows", rotate_rows<T>, by_rows(paged.shape.rows, packs, rotation_threads).started_early(),
-           stream, paged);
+    launch("rotate_rows", rotate_rows<T>, geometry.started_early(), stream, paged);
   });
 }
 

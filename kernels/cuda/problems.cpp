@@ -17,10 +17,6 @@ const char* suffix_of(Activation activation) {
   return std::array{"", " relu", " gelu"}.at(static_cast<int>(activation));
 }
 
-std::string processors_suffix(int processors) {
-  return processors == 0 ? "" : fmt::format(" on {} multiprocessors", processors);
-}
-
 std::vector<float> fold_filters(const Conv& plain, int kernel, int channels) {
   std::vector<float> filters(plain.weight.count);
   plain.weight.read(0, filters);
@@ -40,6 +36,10 @@ std::vector<float> fold_filters(const Conv& plain, int kernel, int channels) {
 std::size_t index_array_bytes(int samples) { return aligned((samples + 1) * sizeof(std::int64_t)); }
 
 }  // namespace
+
+std::string processors_suffix(int processors) {
+  return processors == 0 ? "" : fmt::format(" on {} multiprocessors", processors);
+}
 
 ConvProblem ConvProblem::bare() const {
   ConvProblem result = *this;

@@ -9,6 +9,9 @@
 
 namespace hpinfer::kernels::cuda {
 
+/// Ends the key of a problem whose plans may count on only so many multiprocessors; 0 stands for all.
+std::string processors_suffix(int processors);
+
 /// `Conv`, and `Linear` as a convolution of images of one pixel.
 struct ConvProblem {
   DataType type = DataType::fp16;  ///< of the input

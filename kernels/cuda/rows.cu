@@ -1,10 +1,9 @@
 // TokenEmbed, LastRows, GatedSilu and ArgMax: the small steps of a language model.
 #include <cmath>
 #include <limits>
-#include <numbers>
 
-#include "kernels/cuda/bytes.cuh"
 #include "kernels/cuda/context.hpp"
+#include "kernels/cuda/finish.cuh"
 
 namespace hpinfer::kernels::cuda {
 namespace {
@@ -65,8 +64,7 @@ __global__ void gated_silu(int width, const T* input, Output output) {
   const Pack gate = load_pack(input + 2 * first + column, width - column, aligned);
   Pack up = load_pack(input + 2 * first + width + column, width - column, aligned);
 #pragma unroll
-  for (int i = 0; i < pack_size; ++i)
-    up[i] *= __fdividef(gate[i], 1.0F + quick_exp2(-std::numbers::log2e_v<float> * gate[i]));
+  for (int i = 0; i < pack_size; ++i) up[i] *= silu(gate[i]);
   store_output<T>(up, output, first + column, width - column, aligned);
 }
 

@@ -16,8 +16,8 @@ namespace {
 
 /// In the order of `Feature`.
 constexpr auto feature_names =
-    std::to_array<std::string_view>({"early-starts", "cudnn-conv", "cudnn-attention", "cublaslt", "few-rows",
-                                     "warp-tiles", "warpgroup-tiles", "flash"});
+    std::to_array<std::string_view>({"early-starts", "cudnn-conv", "cudnn-attention", "cudnn-experts",
+                                     "cublaslt", "few-rows", "warp-tiles", "warpgroup-tiles", "flash"});
 
 std::set<std::string_view> disabled_names() {
   const char* const setting = std::getenv("HPINFER_DISABLE");

@@ -11,6 +11,7 @@ enum class Feature : std::uint8_t {
   early_starts,
   cudnn_conv,
   cudnn_attention,
+  cudnn_experts,
   cublaslt,
   few_rows,
   warp_tiles,

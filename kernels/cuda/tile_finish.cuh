@@ -2,13 +2,9 @@
 #pragma once
 
 #include "kernels/cuda/finish.cuh"
-#include "kernels/cuda/tile_loads.cuh"
+#include "kernels/cuda/tile_sums.cuh"
 
 namespace hpinfer::kernels::cuda {
-
-/// A warp's sums: for each of its `Strips` of 16 rows, which lie 64 rows apart, tiles of 8 columns.
-template <DataType Type, int Strips, int Channels>
-using WarpSums = std::array<std::array<std::array<SumOf<Type>, 4>, Channels / 8>, Strips>;
 
 template <DataType Type, int Strips, int Channels>
 class TileFinish {

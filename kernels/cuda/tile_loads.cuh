@@ -60,8 +60,6 @@ constexpr int channel_of_row(int row) {
 template <int Rows, int Channels, int Threads>
 class TileLoads {
  public:
-  static constexpr int stage_bytes = (Rows + Channels) * slab_bytes;
-
   __device__ TileLoads(const Tiling& tiling, const Arguments& arguments, int first_row, int first_channel)
       : tiling_(tiling),
         input_(static_cast<const uint4*>(arguments.operands.input)),

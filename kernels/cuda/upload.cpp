@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 #include <future>
 #include <thread>
 #include <vector>
@@ -35,40 +36,71 @@ Uploader::Uploader(Device& device)
       unrounded_(device.allocate(chunk_floats * sizeof(float))) {}
 
 SharedBuffer Uploader::upload(const Weights& weights, std::int64_t count, DataType type) {
-  std::int64_t seeded = 0;
-  for (const auto& block : weights.seeded) seeded += block.rows * block.columns;
-  for (const std::int64_t given : {weights.count, seeded})
-    if (given != 0 && given != count)
-      throw std::invalid_argument(fmt::format("a tensor has {} weights where {} are needed", given, count));
-  auto result = std::make_shared<const Buffer>(device_->allocate(count * size_of(type)));
-  if (seeded != 0)
-    generate_blocks(weights, result->data(), type);
-  else
-    copy_chunks(weights, result->data(), type);
+  return upload(std::array{Part{&weights, count}}, type);
+}
+
+SharedBuffer Uploader::upload(std::span<const Part> parts, DataType type) {
+  auto result = allocate_for(parts, type);
+  std::byte* to = result->data();
+  for (const Part& part : parts) {
+    write(*part.weights, to, type);
+    to += part.count * size_of(type);
+  }
+  stream_->synchronize();
   return result;
 }
 
 Uploader::Scaled Uploader::upload_scaled(const Weights& weights, int rows, DataType type) {
-  const SharedBuffer unrounded = upload(weights, weights.count, DataType::fp32);
-  const Buffer by_row = device_->allocate(rows * sizeof(float));
-  std::vector<float> largest(rows);
-  find_largest({unrounded->data(), DataType::fp32, weights.count}, rows, by_row.as<float>(), *stream_);
-  stream_->copy(largest.data(), by_row.data(), by_row.size());
-  stream_->synchronize();
-  Scaled result{std::make_shared<const Buffer>(device_->allocate(weights.count)),
-                weight_scales(largest, type)};
-  stream_->copy(by_row.data(), result.scales.data(), by_row.size());
-  round_rows(unrounded->as<float>(), rows, by_row.as<float>(), {result.elements->data(), type, weights.count},
-             *stream_);
+  return upload_scaled(std::array{Part{&weights, weights.count, rows}}, type);
+}
+
+Uploader::Scaled Uploader::upload_scaled(std::span<const Part> parts, DataType type) {
+  Scaled result{allocate_for(parts, type), {}};
+  const Buffer unrounded = device_->allocate(std::ranges::max(parts, {}, &Part::count).count * sizeof(float));
+  const Buffer by_row = device_->allocate(std::ranges::max(parts, {}, &Part::rows).rows * sizeof(float));
+  std::byte* to = result.elements->data();
+  for (const auto& [weights, count, rows] : parts) {
+    write(*weights, unrounded.data(), DataType::fp32);
+    find_largest({unrounded.data(), DataType::fp32, count}, rows, by_row.as<float>(), *stream_);
+    std::vector<float> largest(rows);
+    stream_->copy(largest.data(), by_row.data(), rows * sizeof(float));
+    stream_->synchronize();
+    const std::vector<float> scales = weight_scales(std::move(largest), type);
+    stream_->copy(by_row.data(), scales.data(), rows * sizeof(float));
+    round_rows(unrounded.as<float>(), rows, by_row.as<float>(), {to, type, count}, *stream_);
+    stream_->synchronize();
+    result.scales.insert(result.scales.end(), scales.begin(), scales.end());
+    to += count;
+  }
+  return result;
+}
+
+SharedBuffer Uploader::upload_bytes(std::span<const std::byte> bytes) {
+  auto result = std::make_shared<const Buffer>(device_->allocate(bytes.size()));
+  stream_->copy(result->data(), bytes.data(), bytes.size());
   stream_->synchronize();
   return result;
 }
 
-SharedBuffer Uploader::upload(std::span<const float> values) {
-  auto result = std::make_shared<const Buffer>(device_->allocate(values.size_bytes()));
-  stream_->copy(result->data(), values.data(), values.size_bytes());
-  stream_->synchronize();
-  return result;
+SharedBuffer Uploader::allocate_for(std::span<const Part> parts, DataType type) {
+  std::int64_t all = 0;
+  for (const Part& part : parts) {
+    std::int64_t seeded = 0;
+    for (const auto& block : part.weights->seeded) seeded += block.rows * block.columns;
+    for (const std::int64_t given : {part.weights->count, seeded})
+      if (given != 0 && given != part.count)
+        throw std::invalid_argument(
+            fmt::format("a tensor has {} weights where {} are needed", given, part.count));
+    all += part.count;
+  }
+  return std::make_shared<const Buffer>(device_->allocate(all * size_of(type)));
+}
+
+void Uploader::write(const Weights& weights, std::byte* to, DataType type) {
+  if (weights.seeded.empty())
+    copy_chunks(weights, to, type);
+  else
+    generate_blocks(weights, to, type);
 }
 
 void Uploader::generate_blocks(const Weights& weights, std::byte* to, DataType type) {
@@ -77,7 +109,6 @@ void Uploader::generate_blocks(const Weights& weights, std::byte* to, DataType t
     generate(block, {to, type, count}, *stream_);
     to += count * size_of(type);
   }
-  stream_->synchronize();
 }
 
 void Uploader::copy_chunks(const Weights& weights, std::byte* to, DataType type) {

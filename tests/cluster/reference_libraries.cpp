@@ -37,6 +37,9 @@ class ReferenceLibrary final : public Cudnn, public Cublas {
   Candidates attention(const AttentionProblem& problem) override {
     return only("cudnn stand-in", reference_plan(problem));
   }
+  Candidates grouped_product(const GroupedProblem& problem) override {
+    return only("cudnn stand-in", reference_plan(problem));
+  }
   KernelPlan double_product(std::int64_t order) override { return reference_double_product(order); }
 };
 

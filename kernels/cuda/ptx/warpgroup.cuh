@@ -44,16 +44,28 @@ __device__ inline std::uint64_t describe_rows(Shared first) {
 #define HPINFER_SECOND_32                                                                                    \
   "%32,%33,%34,%35,%36,%37,%38,%39,%40,%41,%42,%43,%44,%45,%46,%47,%48,%49,%50,%51,%52,%53,%54,%55,%56,%57," \
   "%58,%59,%60,%61,%62,%63"
-#define HPINFER_WGMMA(types, signs, sum)                                                               \
-  if constexpr (Tiles == 8)                                                                            \
-    asm volatile("{ .reg .pred add; setp.eq.b32 add, 0, 0; wgmma.mma_async.sync.aligned.m64n64" types  \
-                 " {" HPINFER_FIRST_32 "}, %32, %33, add" signs "; }"                                  \
-                 : HPINFER_16(sum, 0), HPINFER_16(sum, 4)                                              \
-                 : "l"(describe_rows(a)), "l"(describe_rows(b)));                                      \
-  else                                                                                                 \
-    asm volatile("{ .reg .pred add; setp.eq.b32 add, 0, 0; wgmma.mma_async.sync.aligned.m64n128" types \
-                 " {" HPINFER_FIRST_32 "," HPINFER_SECOND_32 "}, %64, %65, add" signs "; }"            \
-                 : HPINFER_16(sum, 0), HPINFER_16(sum, 4), HPINFER_16(sum, 8), HPINFER_16(sum, 12)     \
+#define HPINFER_LAST_64                                                                            \
+  "%64,%65,%66,%67,%68,%69,%70,%71,%72,%73,%74,%75,%76,%77,%78,%79,%80,%81,%82,%83,"               \
+  "%84,%85,%86,%87,%88,%89,%90,%91,%92,%93,%94,%95,%96,%97,%98,%99,%100,%101,%102,%103,%104,%105," \
+  "%106,%107,%108,%109,%110,%111,%112,%113,%114,%115,%116,%117,%118,%119,%120,%121,%122,%123,"     \
+  "%124,%125,%126,%127"
+#define HPINFER_WGMMA(types, signs, sum)                                                                    \
+  if constexpr (Tiles == 8)                                                                                 \
+    asm volatile("{ .reg .pred add; setp.eq.b32 add, 0, 0; wgmma.mma_async.sync.aligned.m64n64" types       \
+                 " {" HPINFER_FIRST_32 "}, %32, %33, add" signs "; }"                                       \
+                 : HPINFER_16(sum, 0), HPINFER_16(sum, 4)                                                   \
+                 : "l"(describe_rows(a)), "l"(describe_rows(b)));                                           \
+  else if constexpr (Tiles == 16)                                                                           \
+    asm volatile("{ .reg .pred add; setp.eq.b32 add, 0, 0; wgmma.mma_async.sync.aligned.m64n128" types      \
+                 " {" HPINFER_FIRST_32 "," HPINFER_SECOND_32 "}, %64, %65, add" signs "; }"                 \
+                 : HPINFER_16(sum, 0), HPINFER_16(sum, 4), HPINFER_16(sum, 8), HPINFER_16(sum, 12)          \
+                 : "l"(describe_rows(a)), "l"(describe_rows(b)));                                           \
+  else                                                                                                      \
+    asm volatile("{ .reg .pred add; setp.eq.b32 add, 0, 0; wgmma.mma_async.sync.aligned.m64n256" types      \
+                 " {" HPINFER_FIRST_32 "," HPINFER_SECOND_32 "," HPINFER_LAST_64 "}, %128, %129, add" signs \
+                 "; }"                                                                                      \
+                 : HPINFER_16(sum, 0), HPINFER_16(sum, 4), HPINFER_16(sum, 8), HPINFER_16(sum, 12),         \
+                   HPINFER_16(sum, 16), HPINFER_16(sum, 20), HPINFER_16(sum, 24), HPINFER_16(sum, 28)       \
                  : "l"(describe_rows(a)), "l"(describe_rows(b)))
 
 /// sums += a * transpose(b), of 32 bytes of each row. `a` has 64 rows, of which each warp gets the sums of
@@ -61,8 +73,13 @@ __device__ inline std::uint64_t describe_rows(Shared first) {
 template <DataType Type, std::size_t Tiles>
 __device__ void warpgroup_multiply_add(Shared a, Shared b,
                                        std::array<std::array<SumOf<Type>, 4>, Tiles>& sums) {
-  static_assert(Tiles == 8 || Tiles == 16);
-  if constexpr (Type == DataType::fp8) {
+  static_assert(Tiles == 8 || Tiles == 16 || Tiles == 32);
+  // In 16 bits, the two zeros say that neither factor is transposed.
+  if constexpr (Type == DataType::fp16) {
+    HPINFER_WGMMA("k16.f32.f16.f16", ", 1, 1, 0, 0", "+f");
+  } else if constexpr (Type == DataType::bf16) {
+    HPINFER_WGMMA("k16.f32.bf16.bf16", ", 1, 1, 0, 0", "+f");
+  } else if constexpr (Type == DataType::fp8) {
     HPINFER_WGMMA("k32.f32.e4m3.e4m3", ", 1, 1", "+f");
   } else if constexpr (Type == DataType::int8) {
     HPINFER_WGMMA("k32.s32.s8.s8", "", "+r");

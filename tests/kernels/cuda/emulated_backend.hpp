@@ -32,6 +32,9 @@ struct Offers {
   std::function<Candidates(const AttentionProblem&)> attention = [](const AttentionProblem&) -> Candidates {
     throw Unfit("not supported");
   };
+  std::function<Candidates(const GroupedProblem&)> grouped = [](const GroupedProblem& problem) {
+    return Candidates{candidate("right", reference_plan(problem))};
+  };
   Version version{9, 25, 0};
   int compute_capability = 90;
 };
@@ -46,6 +49,7 @@ class Supplier final : public Cudnn, public Cublas {
   }
   Candidates product(const ConvProblem& problem) override { return offers_.conv(problem); }
   Candidates attention(const AttentionProblem& problem) override { return offers_.attention(problem); }
+  Candidates grouped_product(const GroupedProblem& problem) override { return offers_.grouped(problem); }
   KernelPlan double_product(std::int64_t order) override { return reference_double_product(order); }
 
  private:
@@ -65,6 +69,12 @@ inline void expect_conforms(Backend& backend, const OpCase& op_case, DataType pr
   const OpCheck check = check_op(backend, op_case, precision);
   EXPECT_TRUE(check.passed()) << check.op << ": " << check.error << " against " << check.limit
                               << check.failure;
+}
+
+/// A plan of our own that is wrong would otherwise go unseen, since the tuner takes another.
+inline void expect_none_dropped(Backend& backend) {
+  for (const auto& [key, why] : backend.tuning())
+    EXPECT_FALSE(key.ends_with(" dropped") && why.find("own ") != std::string::npos) << key << ": " << why;
 }
 
 inline OpCase case_named(const std::string& name) {

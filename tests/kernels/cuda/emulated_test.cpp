@@ -3,6 +3,7 @@
 
 #include <utility>
 
+#include "kernels/conformance/draws.hpp"
 #include "kernels/cuda/attention_kernels.hpp"
 #include "kernels/cuda/paged.hpp"
 #include "kernels/host/precision.hpp"
@@ -45,10 +46,10 @@ OpCase paged_case(std::string name, PagedAttention op) {
   return made;
 }
 
-/// A plan of our own that is wrong would otherwise go unseen, since the tuner takes another.
-void expect_none_dropped(Backend& backend) {
-  for (const auto& [key, why] : backend.tuning())
-    EXPECT_FALSE(key.ends_with(" dropped") && why.find("own ") != std::string::npos) << key << ": " << why;
+PagedAttention normed(PagedAttention op) {
+  conformance::Draws draws(DataType::fp16);
+  op.head_norm = {0.125F, draws.weights(op.head_size, 0.25F, 1), draws.weights(op.head_size, 0.25F, 1)};
+  return op;
 }
 
 class EveryPrecision : public testing::TestWithParam<DataType> {};
@@ -96,6 +97,10 @@ TEST(Emulated, KernelsTakeSizesThatFitNoPackOrTile) {
            paged_case("paged attention, head size 22", {3, 1, 22, 0, {{1, 0.5F, 0.1F, 0.03F, 0.01F}}}),
            paged_case("paged attention, head size 96", {1, 1, 96, 0, {{1, 0.1F}, true}}),
            paged_case("paged attention, groups of 19", {19, 1, 32, 0, {}}),
+           paged_case("head norm, head size 22", normed({3, 1, 22, 0, {{1, 0.5F, 0.1F}}})),
+           paged_case("head norm, heads in two blocks", normed({20, 2, 96, 0, {{1, 0.1F}, true}})),
+           image_case("rms norm as wide as Llama 405B's", RmsNorm{16384, 1e-5F, patterned(16384)}, 16384,
+                      16384),
        })
     expect_conforms(*backend, op_case);
 }

@@ -59,7 +59,10 @@ inline void __nanosleep(unsigned nanoseconds) {
   std::this_thread::sleep_for(std::chrono::nanoseconds(nanoseconds));
 }
 inline float rsqrtf(float x) { return 1 / sqrtf(x); }
-inline void atomicAdd(unsigned long long* sum, unsigned long long term) { *sum += term; }
+template <class T>
+T atomicAdd(T* sum, T term) {
+  return std::exchange(*sum, *sum + term);
+}
 inline void atomicXor(unsigned long long* sum, unsigned long long term) { *sum ^= term; }
 inline float __fdividef(float dividend, float divisor) { return dividend / divisor; }
 

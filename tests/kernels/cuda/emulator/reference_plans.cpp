@@ -63,6 +63,26 @@ void attend(const AttentionProblem& p, const Arguments& arguments) {
   narrow(output, p.type, arguments.operands.output);
 }
 
+/// cuDNN would multiply whatever lies past the last pick. This spoils those rows instead, which is quicker.
+void multiply_groups(const GroupedProblem& p, const Arguments& arguments) {
+  const std::int32_t* starts = arguments.operands.starts;
+  auto* const output = static_cast<std::byte*>(arguments.operands.output);
+  const std::size_t output_pitch = p.channels() * size_of(p.sum_type());
+  std::fill_n(output, p.most_picks() * output_pitch, std::byte{0xFF});
+  const auto part = [&](const void* tensor, std::int64_t first_row, std::int64_t rows) {
+    return weights_at(static_cast<const std::byte*>(tensor) + first_row * p.depth() * size_of(p.type),
+                      rows * p.depth(), p.type);
+  };
+  for (int expert = 0; expert < p.experts; ++expert) {
+    const int rows = starts[expert + 1] - starts[expert];
+    if (rows == 0) continue;
+    const Linear op{p.depth(), p.channels(), part(arguments.weight, expert * p.channels(), p.channels())};
+    const auto input = read_weights(part(arguments.operands.input, starts[expert], rows));
+    narrow(run_reference(op, {rows, rows, 1}, {input.data()}, rows * p.channels()), p.sum_type(),
+           output + starts[expert] * output_pitch);
+  }
+}
+
 }  // namespace
 
 Weights weights_at(const void* data, std::int64_t count, DataType type) {
@@ -77,6 +97,9 @@ Weights weights_at(const void* data, std::int64_t count, DataType type) {
 KernelPlan reference_plan(const ConvProblem& problem) { return queued(std::bind_front(convolve, problem)); }
 KernelPlan reference_plan(const AttentionProblem& problem) {
   return queued(std::bind_front(attend, problem));
+}
+KernelPlan reference_plan(const GroupedProblem& problem) {
+  return queued(std::bind_front(multiply_groups, problem));
 }
 
 KernelPlan reference_double_product(std::int64_t order) {

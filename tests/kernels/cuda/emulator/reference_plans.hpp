@@ -11,6 +11,7 @@ Weights weights_at(const void* data, std::int64_t count, DataType type);
 // Their work is queued as a kernel would be, so that a graph can capture it.
 KernelPlan reference_plan(const ConvProblem& problem);
 KernelPlan reference_plan(const AttentionProblem& problem);
+KernelPlan reference_plan(const GroupedProblem& problem);
 KernelPlan reference_double_product(std::int64_t order);
 
 }  // namespace hpinfer::kernels::cuda

@@ -20,7 +20,7 @@ inline const void* swizzled_chunk(Shared first, unsigned row, unsigned chunk) {
   return emulator::shared_chunk(address ^ (address / 128 % 8 * 16));
 }
 
-/// wgmma.mma_async.sync.aligned.m64nNk32
+/// wgmma.mma_async.sync.aligned.m64nNk16, or k32 in 8 bits
 template <DataType Type, std::size_t Tiles>
 void warpgroup_multiply_add(Shared a, Shared b, std::array<std::array<SumOf<Type>, 4>, Tiles>& sums) {
   const unsigned lane = emulator::lane();

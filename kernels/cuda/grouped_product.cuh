@@ -1,0 +1,106 @@
+// What the kernels of a grouped product share: how its tiles are dealt out, and what follows the sums.
+#pragma once
+
+#include <string>
+#include <utility>
+
+#include "kernels/cuda/expert_kernels.hpp"
+#include "kernels/cuda/finish.cuh"
+
+namespace hpinfer::kernels::cuda {
+
+template <DataType Type>
+using WideOf = std::conditional_t<Type == DataType::fp32, float,
+                                  std::conditional_t<Type == DataType::bf16, __nv_bfloat16, __half>>;
+/// As `load_factors` takes it.
+template <DataType Type>
+using ElementOf = std::conditional_t<is_8_bit(Type), std::uint8_t, WideOf<Type>>;
+
+template <DataType Type>
+struct FactorType {};
+
+/// Calls `use` with the `FactorType` of `type`. Dispatch rows are never in uint8.
+template <class Use>
+void with_factor_type(DataType type, const Use& use) {
+  if (type == DataType::fp32)
+    use(FactorType<DataType::fp32>{});
+  else if (type == DataType::fp16)
+    use(FactorType<DataType::fp16>{});
+  else if (type == DataType::bf16)
+    use(FactorType<DataType::bf16>{});
+  else if (type == DataType::fp8)
+    use(FactorType<DataType::fp8>{});
+  else
+    use(FactorType<DataType::int8>{});
+}
+
+__device__ inline int expert_at(int position, const int* starts, int experts) {
+  return last_up_to(position, experts - 1, [=](int expert) { return starts[expert]; });
+}
+
+/// Neighbouring blocks take this many tiles through the channels together. What runs at one time then needs
+/// few rows and few weights, and finds them in the L2 cache.
+constexpr int band_tiles = 8;
+
+/// The grid is (blocks of channels x `band_tiles`, bands).
+inline dim3 grouped_grid(const GroupedProblem& p, int height, int channels_per_block) {
+  constexpr std::int64_t most_bands = 65535;
+  const std::int64_t tiles = std::min(p.likely_picks(), p.likely_picks() / height + p.experts);
+  return dim3(ceil_div(p.channels(), channels_per_block) * band_tiles,
+              std::min(ceil_div(tiles, band_tiles), most_bands));
+}
+
+inline Candidate grouped_plan(std::string name, void (*kernel)(GroupedProduct), const Geometry& geometry,
+                              const GroupedProblem& problem) {
+  const KernelPlan plan = [=](const Arguments& arguments, Stream& stream) {
+    launch("a grouped product", kernel, geometry.started_early(), stream, GroupedProduct(problem, arguments));
+  };
+  return {std::move(name), [plan] { return plan; }};
+}
+
+__device__ inline int own_channel_block() { return blockIdx.x / band_tiles; }
+
+/// Calls `multiply` for each of this block's tiles; there is mostly one. The whole block calls it.
+template <int Height, class Multiply>
+__device__ void for_own_tiles(const GroupedProduct& g, const Multiply& multiply) {
+  constexpr int list = Height / 64;
+  static_assert(list < tile_lists && tile_height(list) == Height);
+  const int count = *g.lists[list].count;
+#pragma unroll 1
+  for (int tile = blockIdx.y * band_tiles + blockIdx.x % band_tiles; tile < count;
+       tile += gridDim.y * band_tiles) {
+    multiply(ExpertTile(g.lists[list].tiles[tile]));
+    // The next tile takes the same shared memory.
+    __syncthreads();
+  }
+}
+
+constexpr int run_channels = 2 * pack_size;
+using RunSums = std::array<Pack, 2>;
+
+/// From the sums of the run that begins at `channel` to the output. Scales are applied before any rounding.
+template <DataType Type>
+__device__ void store_run(const GroupedProduct& g, int expert, int position, int channel, RunSums sums) {
+  if constexpr (is_8_bit(Type)) {
+    const float input_scale = g.input_scales[position];
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+      const Pack scales = load_pack(
+          g.channel_scales + std::int64_t{expert} * g.channels() + g.weight_row(channel + half * pack_size),
+          pack_size, true);
+#pragma unroll
+      for (int i = 0; i < pack_size; ++i) sums[half][i] *= input_scale * scales[i];
+    }
+  }
+  auto* row = static_cast<WideOf<Type>*>(g.output) + std::int64_t{position} * g.out_columns();
+  if (g.gated()) {
+#pragma unroll
+    for (int i = 0; i < pack_size; ++i) sums[1][i] *= silu(sums[0][i]);
+    store_pack(sums[1], row + channel / 2, pack_size, true);
+  } else {
+    store_pack(sums[0], row + channel, pack_size, true);
+    store_pack(sums[1], row + channel + pack_size, pack_size, true);
+  }
+}
+
+}  // namespace hpinfer::kernels::cuda

@@ -1,0 +1,136 @@
+// A grouped product in tiles. Rows are gathered on their way to shared memory, and the gating follows in
+// registers.
+#include "kernels/cuda/grouped_product.cuh"
+#include "kernels/cuda/tile_sums.cuh"
+
+namespace hpinfer::kernels::cuda {
+namespace {
+
+constexpr int depth_chunks_of(const GroupedProblem& p) { return p.depth() * size_of(p.type) / sizeof(uint4); }
+
+/// A thread copies one chunk of every (`Threads` / 8)th row. Distances are in chunks.
+template <int Rows, int Channels, int Threads>
+class GroupedLoads {
+ public:
+  __device__ GroupedLoads(const GroupedProduct& g, const ExpertTile& tile, int first_channel)
+      : input_(reinterpret_cast<const uint4*>(g.input)),
+        weights_(reinterpret_cast<const uint4*>(g.weights_of(tile.expert, 0))),
+        chunks_(depth_chunks_of(g)) {
+    const int pitch = g.input_pitch / sizeof(uint4);
+#pragma unroll
+    for (int i = 0; i < Rows / row_step; ++i)
+      rows_[i] = own_row(i) < tile.count ? g.input_row(tile.first + own_row(i)) * pitch : absent;
+#pragma unroll
+    for (int i = 0; i < Channels / row_step; ++i) {
+      const int channel = first_channel + channel_of_row(own_row(i));
+      channels_[i] = channel < g.channels() ? g.weight_row(channel) * chunks_ : absent;
+    }
+  }
+
+  __device__ void begin(int slab, Shared stage) const {
+    const int chunk = slab * slab_chunks + threadIdx.x % slab_chunks;
+    const Shared to = stage + swizzled(own_row(0), threadIdx.x % slab_chunks);
+    copy(to, input_, rows_, chunk);
+    copy(to + Rows * slab_bytes, weights_, channels_, chunk);
+  }
+
+ private:
+  static constexpr int row_step = Threads / slab_chunks;
+  static constexpr int absent = -1;
+
+  __device__ static int own_row(int i) { return threadIdx.x / slab_chunks + i * row_step; }
+
+  template <std::size_t Count>
+  __device__ void copy(Shared to, const uint4* from, const std::array<int, Count>& starts, int chunk) const {
+#pragma unroll
+    for (std::size_t i = 0; i < Count; ++i)
+      begin_copy(to + i * row_step * slab_bytes, from + (starts[i] + chunk),
+                 chunk < chunks_ && starts[i] != absent);
+  }
+
+  const uint4* input_;
+  const uint4* weights_;
+  int chunks_;
+  std::array<int, Rows / row_step> rows_;
+  std::array<int, Channels / row_step> channels_;
+};
+
+/// `first_row` is the warp's. A lane has two rows of each strip, and one run of every 64 channels.
+template <DataType Type, class Sums>
+__device__ void store_tile(const GroupedProduct& g, const ExpertTile& tile, int first_row, int first_channel,
+                           const Sums& sums) {
+  constexpr int own_rows = 2 * std::tuple_size_v<Sums>;
+  constexpr int own_runs = std::tuple_size_v<typename Sums::value_type> / 8;
+#pragma unroll
+  for (int own = 0; own < own_rows; ++own) {
+    const int row = first_row + threadIdx.x % warp_size / 4 + own / 2 * 64 + own % 2 * 8;
+#pragma unroll
+    for (int run = 0; run < own_runs; ++run) {
+      const int channel = first_channel + 64 * run + threadIdx.x % 4 * run_channels;
+      if (row >= tile.count || channel >= g.channels()) continue;
+      RunSums values;
+#pragma unroll
+      for (int i = 0; i < run_channels; ++i)
+        values[i / 8][i % 8] = static_cast<float>(sums[own / 2][8 * run + i / 2][own % 2 * 2 + i % 2]);
+      store_run<Type>(g, tile.expert, tile.first + row, channel, values);
+    }
+  }
+}
+
+template <DataType Type, TileKind Kind>
+__device__ void multiply_expert_tile(const GroupedProduct& g, const ExpertTile& tile) {
+  constexpr TileShape shape = shape_of(Kind);
+  using Loads = GroupedLoads<shape.rows(), shape.channels, shape.threads()>;
+  const int first_channel = own_channel_block() * shape.channels;
+  const Loads loads(g, tile, first_channel);
+  const TileSums<Type, Kind, Loads> pipeline(loads, ceil_div(depth_chunks_of(g), slab_chunks));
+  WarpSums<Type, shape.strips, shape.channels> sums{};
+  // An expert's last tile is half empty on average.
+  pipeline.add_to(sums, (shape.warpgroups ? pipeline.group_row() : pipeline.warp_row()) < tile.count);
+  store_tile<Type>(g, tile, pipeline.warp_row(), first_channel, sums);
+}
+
+template <DataType Type, TileKind Kind>
+__global__ void __launch_bounds__(shape_of(Kind).threads(), shape_of(Kind).blocks)
+    multiply_expert_tiles(const __grid_constant__ GroupedProduct g) {
+  if constexpr (shape_of(Kind).is_compiled(Type)) {
+    await_earlier_kernels();
+    for_own_tiles<shape_of(Kind).rows()>(
+        g, [&](const ExpertTile& tile) { multiply_expert_tile<Type, Kind>(g, tile); });
+  }
+}
+
+template <TileKind Kind>
+void add_tile_plan(const GroupedProblem& problem, Candidates& plans) {
+  static constexpr TileShape shape = shape_of(Kind);
+  // With few picks for each expert, a high tile would be mostly empty.
+  if (shape.rows() > 64 && problem.expected_picks() < std::int64_t{32} * problem.experts) return;
+  with_factor_type(problem.type, [&]<DataType Type>(FactorType<Type>) {
+    if constexpr (Type != DataType::fp32) {
+      const auto kernel = multiply_expert_tiles<Type, Kind>;
+      if (!has_mma(Type, architecture_of(kernel))) return;
+      const Geometry geometry{grouped_grid(problem, shape.rows(), shape.channels), dim3(shape.threads()),
+                              shape.shared_bytes(ceil_div(depth_chunks_of(problem), slab_chunks))};
+      plans.push_back(grouped_plan(shape.plan_name(), kernel, geometry, problem));
+    }
+  });
+}
+
+}  // namespace
+
+Candidates grouped_warp_tile_plans(const GroupedProblem& problem) {
+  Candidates plans;
+  add_tile_plan<warp_large>(problem, plans);
+  add_tile_plan<warp_small>(problem, plans);
+  return plans;
+}
+
+Candidates grouped_warpgroup_tile_plans(const GroupedProblem& problem) {
+  Candidates plans;
+  add_tile_plan<group_wide>(problem, plans);
+  add_tile_plan<group_square>(problem, plans);
+  add_tile_plan<group_small>(problem, plans);
+  return plans;
+}
+
+}  // namespace hpinfer::kernels::cuda
