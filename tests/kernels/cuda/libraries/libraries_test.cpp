@@ -150,6 +150,31 @@ TEST(Cudnn, HasFp8ConvolutionsForBlackwell) {
   EXPECT_GT(asked, 20);
 }
 
+TEST(Cudnn, HasGroupedProductsForTheMixturesOfExperts) {
+  using enum DataType;
+  for (const auto& [gpu, type] : {std::pair(a100, fp16),
+                                  {a100, bf16},
+                                  {h100, fp16},
+                                  {h100, bf16},
+                                  {h100, fp8},
+                                  {b200, bf16},
+                                  {b200, fp8}}) {
+    const auto cudnn = gpu.open();
+    if (cudnn->version() < Version{9, 18, 0}) GTEST_SKIP() << "cuDNN has no grouped product before 9.18";
+    const DataType wide = is_8_bit(type) ? fp16 : type;
+    // moe-tiny, Qwen3-30B beside NCCL, Qwen3-235B on 8 ranks, and Mixtral.
+    for (const ExpertsProblem& problem : {ExpertsProblem{type, wide, 128, 512, 256, 4, 16, 16},
+                                          {type, wide, 2048, 2048, 768, 8, 128, 128, gpu.multiprocessors - 4},
+                                          {type, wide, 16'384, 4096, 1536, 8, 16, 128},
+                                          {type, wide, 8192, 4096, 14'336, 2, 8, 8}}) {
+      for (const Projection projection : {Projection::gate_up, Projection::down}) {
+        const GroupedProblem product{problem, projection};
+        EXPECT_FALSE(cudnn->grouped_product(product).empty()) << gpu.name << ": " << product.key();
+      }
+    }
+  }
+}
+
 TEST(Cublas, IsToldHowManyMultiprocessorsAProductHas) {
   const Matmul matmul(ConvProblem{.samples = 8, .in_channels = 64, .out_channels = 64, .processors = 128});
   std::int32_t target = 0;
