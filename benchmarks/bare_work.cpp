@@ -86,7 +86,7 @@ class Steps final : public BareWork {
     for (int slot = 0; slot < sequences_; ++slot) {
       std::vector<std::int32_t> own(pages);
       std::iota(own.begin(), own.end(), slot * pages);
-      first.admissions.push_back({slot, own});
+      first.admissions.push_back({slot, own, static_cast<std::uint64_t>(slot)});
     }
     run(first);
     // A cache of zeros would draw less power than a real one.

@@ -13,8 +13,9 @@ namespace {
 void timed_over_plain_step(benchmark::State& state) {
   const auto model = models::open_model({.model = "llama-tiny"});
   const auto backend = kernels::visible_gpus().gpus.empty() ? kernels::open_cpu(1) : kernels::open_cuda(0);
-  const engine::DecoderSetup setup{
-      .precision = backend->precisions().front(), .shard = {0, 2}, .all_reduce = [](auto&&... /*tensor*/) {}};
+  const engine::DecoderSetup setup{.precision = backend->precisions().front(),
+                                   .layout = models::layout_of(2),
+                                   .exchange = [](auto&&... /*tensor*/) {}};
   const auto engine = engine::make_decoder_engine(*model, *backend, setup, [] {});
   engine->tune();
   engine->warm();

@@ -104,21 +104,35 @@ class Fitter {
 
 }  // namespace
 
-std::optional<LinkFit> fit_all_reduce(const Communicator& group, AllReduce& all_reduce,
-                                      kernels::Device& device) {
-  if (group.size() == 1) return std::nullopt;
-  const kernels::Buffer zeros = device.allocate(largest_fit_bytes);
+std::optional<LinkFit> fit_group(const Communicator& ranks, Group& group, ExchangeKind kind,
+                                 kernels::Device& device) {
+  if (ranks.size() == 1) return std::nullopt;
+  const kernels::Buffer input = device.allocate(largest_fit_bytes);
+  const kernels::Buffer output = device.allocate(largest_fit_bytes);
   const auto stream = device.make_stream(kernels::Priority::normal);
+  const auto part_of = [&](std::size_t bytes) {
+    return kind == ExchangeKind::all_gather ? std::max<std::size_t>(bytes / ranks.size(), 1) : bytes;
+  };
+  const auto enqueue = [&](ExchangeKind each, std::size_t part_bytes) {
+    group.enqueue_traffic(*stream, {each, input.data(), output.data(), part_bytes});
+  };
+  const auto enqueue_one = [&](std::size_t bytes) {
+    const bool receives = kind == ExchangeKind::send && ranks.rank() == 1;
+    enqueue(receives ? ExchangeKind::receive : kind, part_of(bytes));
+    // A send may end while its bytes are in a buffer, so the sender waits for a word back.
+    if (kind == ExchangeKind::send)
+      enqueue(receives ? ExchangeKind::send : ExchangeKind::receive, tiny_bytes);
+  };
   std::vector<std::unique_ptr<kernels::Event>> marks;
   const auto series = [&](std::size_t bytes, int repeats) {
     while (std::ssize(marks) <= repeats) marks.push_back(device.make_event());
     stream->record(*marks.front());
     for (int repeat = 1; repeat <= repeats; ++repeat) {
-      all_reduce.enqueue_traffic(*stream, zeros.data(), bytes / sizeof(float));
+      enqueue_one(bytes);
       stream->record(*marks[repeat]);
     }
-    group.wait_for_transfer([&] {
-      all_reduce.check();
+    ranks.wait_for_transfer([&] {
+      group.check();
       return marks[repeats]->reached();
     });
     std::vector<double> seconds(repeats);
@@ -127,7 +141,10 @@ std::optional<LinkFit> fit_all_reduce(const Communicator& group, AllReduce& all_
     }
     return seconds;
   };
-  return Fitter(group, series).fit([&](std::size_t bytes) { return all_reduce.sent_bytes(bytes); });
+  LinkFit fit =
+      Fitter(ranks, series).fit([&](std::size_t bytes) { return group.sent_bytes(kind, part_of(bytes)); });
+  if (kind == ExchangeKind::send) fit.latency_s /= 2;
+  return fit;
 }
 
 std::optional<LinkFit> fit_transport(const Communicator& cell, Transport& transport,
@@ -145,7 +162,7 @@ std::optional<LinkFit> fit_transport(const Communicator& cell, Transport& transp
     std::int64_t last_ns = now_ns();
     for (double& time : seconds) {
       const std::int64_t received = transport.received(before);
-      // In this order, for the reason that HostSum::exchange gives.
+      // In this order, for the reason that HostExchange::exchange gives.
       transport.send((cell.rank() + 1) % cell.size(), out.bytes().first(bytes));
       transport.receive(before, in.bytes().first(bytes));
       cell.wait_for_transfer([&] {

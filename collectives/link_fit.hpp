@@ -6,7 +6,7 @@
 
 #include <optional>
 
-#include "collectives/all_reduce.hpp"
+#include "collectives/group.hpp"
 #include "collectives/transport.hpp"
 
 namespace hpinfer::collectives {
@@ -16,9 +16,10 @@ struct LinkFit {
   double bytes_per_s = 0;  ///< in each direction, with both in use
 };
 
-/// The time of one sum against the bytes that a rank sends for it. No other sum is in flight.
-std::optional<LinkFit> fit_all_reduce(const Communicator& group, AllReduce& all_reduce,
-                                      kernels::Device& device);
+/// The time of one all-reduce, all-gather or send against the bytes that a rank sends for it. Nothing else is
+/// in flight. A send goes from the first of two ranks to the second, in that direction alone.
+std::optional<LinkFit> fit_group(const Communicator& ranks, Group& group, ExchangeKind kind,
+                                 kernels::Device& device);
 
 /// The one-way time of a message against its size, with every member sending to the next.
 /// The transport is settled before and after.

@@ -47,7 +47,8 @@ class RoundTransport final : public Transport {
 
   void advance(bool settling) {
     for (int ended = link_->retire(); ended > 0; --ended) {
-      for (const Group::Receive& transfer : in_flight_.front().receives) ++peers_[transfer.peer].received;
+      for (const RoundPosts::Receive& transfer : in_flight_.front().receives)
+        ++peers_[transfer.peer].received;
       in_flight_.pop_front();
     }
     if (agreeing_) {
@@ -80,7 +81,7 @@ class RoundTransport final : public Transport {
   }
 
   void post_agreed() {
-    Group group;
+    RoundPosts group;
     for (int index = 0; index < cell_.size(); ++index) {
       Peer& peer = peers_[index];
       for (int left = agreed(cell_.rank(), index); left > 0; --left, peer.sends.pop_front()) {
@@ -102,7 +103,7 @@ class RoundTransport final : public Transport {
   Request agreement_;
   bool agreeing_ = false;
   bool settled_ = false;
-  std::deque<Group> in_flight_;
+  std::deque<RoundPosts> in_flight_;
 };
 
 }  // namespace

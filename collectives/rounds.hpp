@@ -10,7 +10,7 @@
 
 namespace hpinfer::collectives {
 
-struct Group {
+struct RoundPosts {
   struct Send {
     int peer = 0;
     std::span<const std::byte> bytes;
@@ -28,7 +28,7 @@ class OrderedLink {
  public:
   virtual ~OrderedLink() = default;
   [[nodiscard]] virtual Memory memory() const = 0;
-  virtual void post(const Group& group) = 0;
+  virtual void post(const RoundPosts& group) = 0;
   /// The number of groups that have ended since the last call. Never blocks.
   [[nodiscard]] virtual int retire() = 0;
 };

@@ -1,7 +1,7 @@
 # Which tests may run together. scripts/test gives ctest five slots, and an ordinary test takes two.
 
 # These compare the speeds of ranks, or have tight time limits, so nothing else runs.
-set(alone_tests system_language_models system_probes system_acceptance shaped_link emulated_first_run)
+set(alone_tests system_language_models system_layouts system_probes system_acceptance shaped_link emulated_first_run)
 # These count on a pace, as for a fault that strikes at the 200th batch, and a busy neighbour can slow spinning
 # ranks tenfold. They take four slots, which leaves only the background.
 set(quiet_tests system_latency system_endpoints system_endpoint_errors system_serving system_faults system_launch

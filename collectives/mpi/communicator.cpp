@@ -94,10 +94,10 @@ void Communicator::wait(Request& request) const {
   wait_until([&] { return request.done(); });
 }
 
-Communicator Communicator::split(int colour) const {
+Communicator Communicator::split(int colour, int key) const {
   barrier();
   MPI_Comm part = MPI_COMM_NULL;
-  call_mpi("MPI_Comm_split", MPI_Comm_split, handle(), colour, rank_, &part);
+  call_mpi("MPI_Comm_split", MPI_Comm_split, handle(), colour, key, &part);
   return {part, while_waiting_};
 }
 
@@ -170,6 +170,10 @@ void Communicator::sum(std::span<double> values) const {
   reduce(values.data(), values.size(), MPI_DOUBLE, MPI_SUM);
 }
 
+void Communicator::sum(std::span<float> values) const {
+  reduce(values.data(), values.size(), MPI_FLOAT, MPI_SUM);
+}
+
 std::int64_t Communicator::sum(std::int64_t value) const {
   reduce(&value, 1, MPI_INT64_T, MPI_SUM);
   return value;
@@ -178,6 +182,13 @@ std::int64_t Communicator::sum(std::int64_t value) const {
 double Communicator::max(double value) const {
   reduce(&value, 1, MPI_DOUBLE, MPI_MAX);
   return value;
+}
+
+Request Communicator::start_max(std::span<int> values) const {
+  Request request;
+  call_mpi("MPI_Iallreduce", MPI_Iallreduce, MPI_IN_PLACE, values.data(), mpi_count(values.size()), MPI_INT,
+           MPI_MAX, handle(), request.handle());
+  return request;
 }
 
 Request Communicator::start_send(std::span<const std::byte> bytes, int peer, int tag) const {

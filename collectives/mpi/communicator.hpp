@@ -43,7 +43,9 @@ class Communicator {
   void wait(Request& request) const;
 
   /// The ranks with the same colour, in their present order.
-  [[nodiscard]] Communicator split(int colour) const;
+  [[nodiscard]] Communicator split(int colour) const { return split(colour, rank_); }
+  /// The same, in the order of `key`.
+  [[nodiscard]] Communicator split(int colour, int key) const;
   [[nodiscard]] Communicator split_by_node() const;
 
   void barrier() const;
@@ -53,12 +55,15 @@ class Communicator {
   [[nodiscard]] std::vector<Bytes> all_gather(std::span<const std::byte> bytes) const;
   void sum(std::span<std::int64_t> values) const;
   void sum(std::span<double> values) const;
+  void sum(std::span<float> values) const;
   [[nodiscard]] std::int64_t sum(std::int64_t value) const;
   [[nodiscard]] double max(double value) const;
   [[nodiscard]] double min(double value) const { return -max(-value); }
   [[nodiscard]] bool any(bool value) const { return max(value ? 1 : 0) > 0; }
   [[nodiscard]] bool all(bool value) const { return !any(!value); }
 
+  /// In place, once the request is done.
+  [[nodiscard]] Request start_max(std::span<int> values) const;
   [[nodiscard]] Request start_send(std::span<const std::byte> bytes, int peer, int tag) const;
   [[nodiscard]] Request start_receive(std::span<std::byte> bytes, int peer, int tag) const;
 

@@ -28,7 +28,7 @@ class NcclLink final : public OrderedLink {
 
   Memory memory() const override { return Memory::device; }
 
-  void post(const Group& group) override {
+  void post(const RoundPosts& group) override {
     auto* const stream = static_cast<cudaStream_t>(stream_->native());
     communicator_.check(ncclGroupStart(), "ncclGroupStart");
     for (const auto& [peer, bytes] : group.sends) {

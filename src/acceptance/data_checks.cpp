@@ -120,19 +120,33 @@ Finding wrong_answers_of(const RankRow& row, const TestResult& run) {
                          fmt::format("{} answers of {} were not for the input sent", wrong, model),
                          run.transport_route == "none" ? corrupt_device : corrupt_path);
   }
+  const char* const cause = run.settings.splits_model()
+                                ? "silent corruption here, in a rank that shares its model, or between them"
+                                : corrupt_device;
+  if (const std::int64_t wrong = row.wrong_receipts + row.wrong_handovers; wrong > 0) {
+    return counted_wrong(
+        model, wrong,
+        fmt::format("{} failed the exact check of its experts or stages {} times", model, wrong), cause);
+  }
+  if (run.replay && row.pick_error > run.replay->pick_error_limit) {
+    return {.figure = model + " pick error",
+            .measured = row.pick_error,
+            .expected = run.replay->pick_error_limit,
+            .unit = "1",
+            .reason = fmt::format("{} picked experts that its router does not favour", model),
+            .cause = cause};
+  }
   if (!verdict::answered_wrongly(row, run)) {
     return counted_wrong(model, row.wrong_before,
                          fmt::format("{} gave wrong answers before the timed run", model), corrupt_device);
   }
-  return {
-      .figure = model + " residual",
-      .measured = row.residual,
-      .expected = run.residual_limit,
-      .unit = "1",
-      .reason =
-          fmt::format("{} has a residual of {:.3g} (limit {:g})", model, *row.residual, *run.residual_limit),
-      .cause = run.settings.tensor_parallel > 1 ? "silent corruption here, or in a rank that shares its model"
-                                                : corrupt_device};
+  return {.figure = model + " residual",
+          .measured = row.residual,
+          .expected = run.residual_limit,
+          .unit = "1",
+          .reason = fmt::format("{} has a residual of {:.3g} (limit {:g})", model, *row.residual,
+                                *run.residual_limit),
+          .cause = cause};
 }
 
 void check_run(const TestResult& run, const std::set<int>& bad_links, Findings& findings) {

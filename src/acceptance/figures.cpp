@@ -108,7 +108,7 @@ std::optional<ComparedFigure> test_figure(const JobResult& job, const Runs& runs
   if (first.batch_tuned) asked.batch.reset();
   ComparedFigure figure{.name = asked.model, .work = baseline_identity(asked), .unit = "samples/s"};
   // A split model's rate depends on its links too.
-  if (first.settings.rates_devices() && first.settings.tensor_parallel.value_or(1) == 1) {
+  if (first.settings.rates_devices() && !first.settings.splits_model()) {
     figure.cause = std::string(slow_device) + "; or too little CPU to feed it";
     for (const RankRow& row : first.ranks) {
       Sample sample{.rank = row.rank, .kind = kind_of(job.ranks.at(row.rank), first.settings.backend)};

@@ -2,6 +2,7 @@
 
 #include <fmt/ranges.h>
 
+#include "models/pretrained.hpp"
 #include "preflight/model_split.hpp"
 #include "records/text.hpp"
 
@@ -12,7 +13,7 @@ std::size_t memory_needed(const models::Model& model, kernels::DataType type, in
   const models::Decoder* decoder = model.decoder();
   if (decoder == nullptr) return engine::device_bytes_needed(model, type, batch);
   const int pages = batch * models::pages_for(decoder->typical_request_tokens());
-  return engine::decoder_bytes_needed(model, type, 1, {batch, preflight::step_rows(true), pages});
+  return engine::decoder_bytes_needed(model, type, {}, {batch, preflight::step_rows(true), pages});
 }
 
 std::string default_bounds(const models::Model& model) {
@@ -26,7 +27,7 @@ std::string model_row(const models::BuiltinModel& builtin) {
   const auto memory = [&](kernels::DataType type, int batch) {
     return records::format_bytes(memory_needed(*model, type, batch));
   };
-  return fmt::format("{:<12}{:>10.1f} M{:>12}{:>11}{:>11}{:>11}   {}\n", builtin.name,
+  return fmt::format("{:<16}{:>10.1f} M{:>12}{:>11}{:>11}{:>11}   {}\n", builtin.name,
                      static_cast<double>(model->parameters()) * 1e-6, default_bounds(*model),
                      memory(kernels::DataType::fp16, 1), memory(kernels::DataType::fp16, 64),
                      memory(kernels::DataType::fp32, 64), builtin.description);
@@ -42,11 +43,13 @@ std::string backend_row(std::string_view name, kernels::Backend& backend) {
 
 std::string list_models() {
   std::string text =
-      fmt::format("{:36}{:>33}\n{:<12}{:>12}{:>12}{:>11}{:>11}{:>11}\n", "", "memory by precision and batch",
+      fmt::format("{:40}{:>33}\n{:<16}{:>12}{:>12}{:>11}{:>11}{:>11}\n", "", "memory by precision and batch",
                   "Model", "parameters", "bound, ms", "16-bit, 1", "16-bit, 64", "fp32, 64");
   for (const models::BuiltinModel& builtin : models::builtin_models()) text += model_row(builtin);
-  text += "Two bounds are those on TTFT and TPOT. Tensor parallelism divides a language model's memory.\n";
-  text += "A Hugging Face folder or cached model ID of one of these architectures loads its real weights.\n";
+  text += "Two bounds are those on TTFT and TPOT. A language model can be split over ranks.\n";
+  text += fmt::format(
+      "A Hugging Face folder or cached model ID loads its real weights. Its model_type is one of:\n{}\n",
+      fmt::join(models::model_types(), ", "));
 
   text += "\nBackend     precisions on this machine, the default first\n";
   const kernels::GpuSurvey survey = kernels::visible_gpus();

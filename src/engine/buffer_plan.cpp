@@ -33,7 +33,8 @@ std::size_t wide_copy_bytes(const models::Node& node, const kernels::Shape& shap
 std::vector<Lifetime> lifetimes(const models::Graph& graph, const kernels::Shape& shape) {
   std::vector<Lifetime> all;
   for (Tensor node = 0; node < graph.size(); ++node) {
-    const bool leaves = node == models::checksum_tensor || node == graph.answer() || node == graph.choices();
+    const bool leaves = std::holds_alternative<kernels::Checksum>(graph[node].op) || node == graph.answer() ||
+                        node == graph.choices();
     const std::size_t bytes =
         bytes_in(graph[node].formats.output.type, graph[node], shape) + wide_copy_bytes(graph[node], shape);
     all.push_back({node, node, leaves ? 0 : bytes});

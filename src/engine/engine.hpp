@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "kernels/backend.hpp"
+#include "models/layout.hpp"
 #include "models/model.hpp"
 #include "models/precision.hpp"
 #include "models/sample_pool.hpp"
@@ -62,14 +63,23 @@ std::unique_ptr<Engine> make_engine(const models::Model& model, kernels::Backend
 std::size_t device_bytes_needed(const models::Model& model, const models::Precision& precision,
                                 int max_batch);
 
+/// Ranks that work out the same answers together. Each takes a share of the experts, which are most of the
+/// work.
+struct SharedExperts {
+  models::Share share;
+  std::function<void(std::span<float>)> sum;  ///< over those ranks, in place
+};
+
 /// The fp32 outputs of the reference backend, which holds one op's weights at a time. A language model's
 /// samples are check samples, and its outputs the checked logits of each of their forced steps, end to end.
 /// With `fp8_weights`, the weights that fp8 would round are rounded so.
 std::vector<std::vector<float>> host_outputs(const models::Model& model,
                                              std::span<const std::vector<std::byte>> samples, int threads,
-                                             const Heartbeat& heartbeat, bool fp8_weights = false);
+                                             const Heartbeat& heartbeat, bool fp8_weights = false,
+                                             const SharedExperts& shared = {});
 
 /// `Precision::ranges`, from an fp32 pass of the reference backend over the check samples and a few samples.
-std::vector<float> calibrate(const models::Model& model, int threads, const Heartbeat& heartbeat);
+models::Ranges calibrate(const models::Model& model, int threads, const Heartbeat& heartbeat,
+                         const SharedExperts& shared = {});
 
 }  // namespace hpinfer::engine

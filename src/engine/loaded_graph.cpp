@@ -66,7 +66,10 @@ WeightBytes weight_bytes(const models::Graph& graph) {
   for (const models::Node& node : graph.nodes) {
     const std::size_t own = models::weight_bytes(node);
     bytes.all += own;
-    bytes.largest_op = std::max(bytes.largest_op, node.formats.input.narrow() ? own * sizeof(float) : own);
+    const auto* mixture = std::get_if<kernels::Experts>(&node.op);
+    const std::size_t at_once = mixture == nullptr ? own : own / mixture->experts.size();
+    bytes.largest_op =
+        std::max(bytes.largest_op, at_once * (node.formats.input.narrow() ? sizeof(float) : 1));
   }
   return bytes;
 }

@@ -20,7 +20,21 @@ std::size_t answer_bytes(const Graph& graph, const Shape& shape) {
   return shape.rows * graph.answer_floats_per_row() * sizeof(float);
 }
 
+/// The experts and their collecting follow a `Route`, which knows its layer.
+kernels::ExpertTally* tally_of(const Graph& graph, models::Tensor node, const Ports& ports) {
+  const kernels::Op& op = graph[node].op;
+  if (!std::holds_alternative<kernels::Experts>(op) && !std::holds_alternative<kernels::Collect>(op))
+    return nullptr;
+  while (!std::holds_alternative<kernels::Route>(graph[node].op)) node = graph[node].input;
+  return ports.tallies + std::get<kernels::Route>(graph[node].op).layer;
+}
+
 }  // namespace
+
+std::size_t picks_per_row(const Graph& graph) {
+  const auto* route = graph.find<kernels::Route>();
+  return route == nullptr ? 0 : static_cast<std::size_t>(route->layers) * route->top_k;
+}
 
 BatchBuffers::BatchBuffers(const Graph& graph, const Shape& largest, kernels::Device& device)
     : row_bytes_(graph.row_bytes),
@@ -88,6 +102,8 @@ void* Arena::address(models::Tensor tensor, const kernels::Format& format, const
   if (tensor == models::checksum_tensor) return ports.checksums;
   if (tensor == graph_.answer()) return ports.answer;
   if (tensor == graph_.choices()) return ports.choices;
+  if (tensor == graph_.entering_checksums) return ports.entering_checksums;
+  if (tensor == graph_.leaving_checksums) return ports.leaving_checksums;
   return memory_.data() + (format.narrow() ? plan_.offsets : plan_.wide_offsets)[tensor];
 }
 
@@ -99,7 +115,11 @@ kernels::Operands Arena::operands(models::Tensor node, const Ports& ports) const
           .starts = graph_[node].one_row_a_sample ? ports.sample_starts : ports.starts,
           .past = ports.past,
           .pages = ports.pages,
-          .wide_output = formats.wide_copy ? address(node, formats.wide, ports) : nullptr};
+          .wide_output = formats.wide_copy ? address(node, formats.wide, ports) : nullptr,
+          .sample_keys = ports.sample_keys,
+          .picked = ports.picked,
+          .receipts = ports.receipts,
+          .tally = tally_of(graph_, node, ports)};
 }
 
 Shape shape_of(const Batch& batch, const Graph& graph) {

@@ -23,7 +23,18 @@ struct Ports {
   const std::int32_t* sample_starts = nullptr;  ///< `starts`, once each sample has one row
   const std::int32_t* past = nullptr;
   const std::int32_t* pages = nullptr;
+  // For a mixture of experts.
+  const std::uint64_t* sample_keys = nullptr;
+  std::int16_t* picked = nullptr;
+  std::uint64_t* receipts = nullptr;
+  kernels::ExpertTally* tallies = nullptr;  ///< by layer
+  // For a stage of a pipeline.
+  void* entering_checksums = nullptr;
+  void* leaving_checksums = nullptr;
 };
+
+/// The entries of `Ports::picked` for one row; 0 in a dense model.
+std::size_t picks_per_row(const models::Graph& graph);
 
 /// What one batch brings to the device and takes from it.
 class BatchBuffers {

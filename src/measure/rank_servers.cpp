@@ -4,6 +4,7 @@
 
 #include "collectives/link_fit.hpp"
 #include "measure/reduction.hpp"
+#include "measure/replay_check.hpp"
 #include "measure/route_trials.hpp"
 #include "preflight/transports.hpp"
 #include "telemetry/energy_totals.hpp"
@@ -95,7 +96,7 @@ serving::Naps RankServers::naps() const {
   if (!computes_here && own_threads >= 2) return {};
   const double idle_s = own_threads == 0 ? 200e-6 : 50e-6;
   // Alone in Offline, nothing happens until a batch ends, which wakes the loop.
-  const bool undisturbed = test_.cell.ranks.size() == 1 && test_.settings.tensor_parallel.value_or(1) == 1 &&
+  const bool undisturbed = test_.cell.ranks.size() == 1 && !test_.settings.splits_model() &&
                            test_.settings.scenario == Scenario::offline && !feed_;
   if (computes_here && undisturbed) return {.computing_s = 50e-3, .idle_s = idle_s};
   return {.computing_s = computes_here ? 1e-3 : idle_s, .idle_s = idle_s};
@@ -119,7 +120,8 @@ TestResult RankServers::measure(const TimingWindow& window) {
                                      limits_,
                                      test_.settings.timeout_s,
                                      feed_ ? &*feed_ : nullptr,
-                                     sets_checks_apart()};
+                                     sets_checks_apart(),
+                                     test_.settings.expert_parallel > 1 && !feed_};
   const auto serve_cell = [&](serving::Ledger& ledger, const serving::Observer& observe) {
     serving::Client client(setup, window.demand, *exchange_, ledger);
     serve(client, server.get(), *exchange_, naps(), observe);
@@ -129,6 +131,11 @@ TestResult RankServers::measure(const TimingWindow& window) {
   if (server) outcome.steps = server->step_counts();
   const auto offsets_after = measure_clock_offsets(cell_group_);
   outcome.ledger.correct_drift(offsets_after, now_ns());
+  // A replay takes as long as the host's answers did, which is too long for every trial of a search.
+  if (window.demand.counts && !outcome.ledger.routed_answers.empty()) {
+    replay_kept_answers(*test_.model, check_, test_.precision.products == kernels::DataType::fp8,
+                        context_.hardware.binding().threads, context_.team.heartbeat(), outcome.ledger);
+  }
 
   TestResult result = reduce_over_ranks(context_.team, cell_group_, window.demand, outcome);
   if (window.demand.each_once) {
@@ -146,8 +153,12 @@ void RankServers::describe(TestResult& result) const {
   if (settings.transport == TransportKind::automatic)
     result.settings.transport = preflight::transport_of(*route_);
   if (check_.has_samples()) result.residual_limit = verdict::output_error_limit(settings.precision);
+  if (result.replay) {
+    result.replay->pick_error_limit = verdict::pick_error_limit(settings.precision);
+    result.notes.push_back(coverage_of(*result.replay));
+  }
   workload_.describe(result);
-  if (settings.tensor_parallel.value_or(1) == 1) result.traffic = verdict::batch_account(result, links_);
+  if (!settings.splits_model()) result.traffic = verdict::batch_account(result, links_);
   const models::SamplePool& pool = workload_.pool();
   const std::size_t answer_bytes = sizeof(float) * pool[pool.size() - 1].output_floats;
   if (const auto note = verdict::crowded_answer_path(result, answer_links_, answer_bytes))

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "load/early_stopping.hpp"
+#include "measure/step_figures.hpp"
 #include "telemetry/inventory.hpp"
 #include "telemetry/series.hpp"
 
@@ -25,7 +26,27 @@ struct RankReport {
   std::vector<records::HistogramBin> bins;
   std::vector<records::Trace> traces;
   telemetry::Window telemetry;
+  records::Replay replay;
 };
+
+void add_replay(records::Replay& total, const records::Replay& part) {
+  total.check_answers += part.check_answers;
+  total.replayed_answers += part.replayed_answers;
+  total.picks += part.picks;
+  total.differing_picks += part.differing_picks;
+  total.pick_error = std::max(total.pick_error, part.pick_error);
+}
+
+void add_place(RankRow& row, const serving::Cell& cell) {
+  if (cell.layout.ranks() == 1) return;
+  const auto index_of = [](models::Share share) {
+    return share.count > 1 ? std::optional(share.index) : std::nullopt;
+  };
+  row.copy = cell.copy_index;
+  row.tensor_rank = index_of(cell.layout.tensor);
+  row.expert_rank = index_of(cell.layout.expert);
+  row.stage = index_of(cell.layout.stage);
+}
 
 /// A server's record comes from its clients, since they alone know what was right and what was late.
 void add_server_figures(RankRow& row, const collectives::Communicator& cell_group,
@@ -40,6 +61,8 @@ void add_server_figures(RankRow& row, const collectives::Communicator& cell_grou
     row.wrong_checksums += account.wrong_checksums;
     row.probes += account.check_samples;
     if (account.check_samples > 0) row.residual = std::max(row.residual.value_or(0), account.output_error);
+    if (account.replay.replayed_answers > 0)
+      row.pick_error = std::max(row.pick_error.value_or(0), account.replay.pick_error);
   }
   row.serves = outcome.cell.serves();
   row.batches = outcome.served.batches;
@@ -67,6 +90,9 @@ RankReport report_of(const collectives::Communicator& world, const collectives::
     serving::add_stages(row.stages, ledger.stage_sums, 1 / static_cast<double>(row.requests));
   }
   add_server_figures(row, cell_group, outcome);
+  add_place(row, outcome.cell);
+  records::Replay replay;
+  for (const serving::ServerAccount& account : ledger.servers) add_replay(replay, account.replay);
   const int points = std::max(series_points_per_run / world.size(), fewest_points_per_rank);
   return {row,
           outcome.cell.computes(),
@@ -74,7 +100,8 @@ RankReport report_of(const collectives::Communicator& world, const collectives::
           outcome.served.batched,
           ledger.latency.histogram.bins(rank, bins_per_rank_bin),
           ledger.traces(),
-          {outcome.telemetry.meters, telemetry::thinned(outcome.telemetry.series, points)}};
+          {outcome.telemetry.meters, telemetry::thinned(outcome.telemetry.series, points)},
+          replay};
 }
 
 void add_latencies(TestResult& test, const load::Histogram& latencies, Scenario scenario) {
@@ -98,6 +125,8 @@ void add_ranks(TestResult& test, const std::vector<RankReport>& reports) {
     append(test.traces, report.traces);
     append(test.series, report.telemetry.series);
     append(test.meters, report.telemetry.meters);
+    if (report.replay.check_answers > 0)
+      add_replay(test.replay ? *test.replay : test.replay.emplace(), report.replay);
     test.requests += row.requests;
     test.samples += report.samples_served;
     test.moved_bytes += row.sent_bytes;
@@ -131,31 +160,6 @@ load::Histogram merge_histograms(const collectives::Communicator& world, const l
   return {counts, {sum_ns, world.min(own.moments().min_ns), world.max(own.moments().max_ns)}};
 }
 
-std::optional<double> per(double amount, double seconds) {
-  return seconds > 0 ? std::optional(amount / seconds) : std::nullopt;
-}
-
-void add_steps(TestResult& test, const std::vector<serving::StepCounts>& ranks) {
-  records::TokenFigures& tokens = *test.tokens;
-  serving::StepCounts all;
-  for (const serving::StepCounts& rank : ranks) {
-    all.prefill_s += rank.prefill_s;
-    all.decode_s += rank.decode_s;
-    all.prefill_tokens += rank.prefill_tokens;
-    all.decode_tokens += rank.decode_tokens;
-    all.decode_bytes += rank.decode_bytes;
-    tokens.peak_cache_share = std::max(tokens.peak_cache_share, rank.peak_cache_share);
-    test.moved_bytes += static_cast<std::int64_t>(rank.summed_bytes);
-    test.traffic.insert(test.traffic.end(), rank.traffic.begin(), rank.traffic.end());
-  }
-  tokens.replicas = static_cast<int>(std::ranges::count_if(test.ranks, &RankRow::serves));
-  tokens.prefill_s = all.prefill_s / tokens.replicas;
-  tokens.decode_s = all.decode_s / tokens.replicas;
-  tokens.prefill_tokens_per_s = per(static_cast<double>(all.prefill_tokens), all.prefill_s);
-  tokens.decode_tokens_per_s = per(static_cast<double>(all.decode_tokens), all.decode_s);
-  tokens.decode_bytes_per_s = per(all.decode_bytes, all.decode_s);
-}
-
 void add_tokens(const ranks::Team& team, const RankOutcome& outcome, TestResult& test) {
   const collectives::Communicator& world = team.world();
   const serving::TokenLedger& ledger = *outcome.ledger.tokens;
@@ -171,13 +175,13 @@ void add_tokens(const ranks::Team& team, const RankOutcome& outcome, TestResult&
                                .ttft_over_bound = late(ledger.ttft),
                                .tpot_over_bound = late(ledger.tpot)};
   tokens.latency_over_bound = late(outcome.ledger.latency);
-  const std::vector<serving::StepCounts> steps = ranks::gather(world, outcome.steps);
+  const std::vector<RankStepCounts> steps = ranks::gather(world, step_counts_of(outcome));
   if (!team.leads()) return;
-  tokens.tokens_per_s = per(static_cast<double>(tokens.output_tokens), test.duration_s).value_or(0);
+  tokens.tokens_per_s = test.duration_s > 0 ? static_cast<double>(tokens.output_tokens) / test.duration_s : 0;
   test.tokens = tokens;
   test.ttft_histogram = ttft.bins(-1, 1);
   test.tpot_histogram = tpot.bins(-1, 1);
-  if (std::ranges::any_of(test.ranks, &RankRow::serves)) add_steps(test, steps);
+  if (std::ranges::any_of(test.ranks, &RankRow::serves)) add_step_figures(test, steps);
 }
 
 }  // namespace

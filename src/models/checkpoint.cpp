@@ -36,7 +36,8 @@ fs::path find_listing(const fs::path& folder) {
                     "them, load the model with transformers and call save_pretrained",
                     folder.string()));
   }
-  throw InputError(fmt::format("{}: it has no {} or {}", folder.string(), single_file, shard_index));
+  throw InputError(fmt::format("{}: it has no {} or {}; --weights seeded runs its config.json without them",
+                               folder.string(), single_file, shard_index));
 }
 
 std::set<fs::path> list_files(const fs::path& listing) {

@@ -7,9 +7,11 @@
 #include <span>
 #include <vector>
 
+#include "kernels/checksum.hpp"
 #include "kernels/device.hpp"
 #include "kernels/ops.hpp"
 #include "load/scenario.hpp"
+#include "models/layout.hpp"
 #include "models/precision.hpp"
 
 namespace hpinfer::models {
@@ -30,17 +32,22 @@ struct TextRequest {
   std::span<const std::int32_t> forced;
 };
 
-/// One of `count` equal parts of the heads, the inner width and (nearly equal) the vocabulary.
-struct Shard {
-  int index = 0;
-  int count = 1;
+/// Names a request in the draws that pick its experts, whatever its batch and its rank.
+inline std::uint64_t sample_key(std::span<const std::int32_t> prompt) {
+  return kernels::checksum(std::as_bytes(prompt));
+}
+
+/// What one rank reads in a step, in bytes.
+struct StepReads {
+  std::size_t weights = 0;       ///< apart from the experts'
+  std::size_t expert = 0;        ///< for each expert that has a pick
+  std::size_t cached_token = 0;  ///< over all of its layers
 };
 
 /// The experts of each layer.
 struct Mixture {
   int experts = 0;
   int top_k = 0;
-  int layers = 0;
   records::Routing routing = records::Routing::balanced;
 };
 
@@ -48,12 +55,14 @@ class Decoder {
  public:
   virtual ~Decoder() = default;
   /// Empty for a dense model.
-  [[nodiscard]] virtual std::optional<Mixture> mixture() const { return std::nullopt; }
-  /// The ops of one shard, over a cache of `cache_pages`. `shard.count` is one of `splits`.
-  [[nodiscard]] virtual Graph shard_graph(Shard shard, int cache_pages) const = 0;
+  [[nodiscard]] virtual std::optional<Mixture> mixture() const = 0;
+  [[nodiscard]] virtual int layers() const = 0;
+  /// The ops of one rank, over a cache of `cache_pages`. The tensor count is one of `splits`, the expert
+  /// count divides the experts, and there are no more stages than layers.
+  [[nodiscard]] virtual Graph shard_graph(const ParallelLayout& layout, int cache_pages) const = 0;
   /// Empty if the model has no interactive bounds.
   [[nodiscard]] virtual std::optional<load::Bounds> bounds(bool interactive) const = 0;
-  /// The shard counts that divide it, ascending from 1.
+  /// The tensor counts that divide it, ascending from 1.
   [[nodiscard]] virtual std::vector<int> splits() const = 0;
   /// Prompt and output together, in the longest request and on average.
   [[nodiscard]] virtual int longest_request_tokens() const = 0;
@@ -63,10 +72,8 @@ class Decoder {
   [[nodiscard]] virtual double flops(int past, int rows, bool sampled) const = 0;
   /// The sum of those over all steps of a request.
   [[nodiscard]] virtual double request_flops(int prompt, int output_tokens) const = 0;
-  /// The bytes of weights that one shard reads in a step.
-  [[nodiscard]] virtual std::size_t step_weight_bytes(const Precision& precision, int shards) const = 0;
-  /// The bytes of one token in one shard's cache, over all layers.
-  [[nodiscard]] virtual std::size_t cache_token_bytes(const Precision& precision, int shards) const = 0;
+  [[nodiscard]] virtual StepReads step_reads(const Precision& precision,
+                                             const ParallelLayout& layout) const = 0;
   /// The output check reads the logits of the tokens that are multiples of this: about a thousand.
   [[nodiscard]] virtual int checked_logit_stride() const = 0;
 };

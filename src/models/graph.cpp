@@ -42,7 +42,8 @@ std::size_t output_elements(const Op& op, const Shape& shape) {
 std::size_t output_bytes(const Op& op, const Shape& shape, DataType type) {
   if (std::holds_alternative<Checksum>(op)) return shape.samples * sizeof(std::uint64_t);
   if (std::holds_alternative<ArgMax>(op)) return shape.rows * sizeof(Choice);
-  return output_elements(op, shape) * size_of(is_head(op) ? DataType::fp32 : type);
+  return output_elements(op, shape) * size_of(is_head(op) ? DataType::fp32 : type) +
+         shape.rows * op_cost(op).trailer_bytes;
 }
 
 std::size_t weight_count(const Op& op) { return op_cost(op).weights; }

@@ -24,12 +24,13 @@ struct Node {
   kernels::Op op;
   Tensor input = no_tensor;
   Tensor residual = no_tensor;
-  bool summed = false;            ///< its output is summed over the shards, in place, before it is read
   bool one_row_a_sample = false;  ///< it follows `LastRows`
   kernels::Formats formats{};
 
   /// What its op is prepared for.
   [[nodiscard]] kernels::Shape shape(const kernels::Shape& bucket) const {
+    if (const auto* experts = std::get_if<kernels::Experts>(&op))
+      return {bucket.samples, experts->ranks * bucket.rows, bucket.longest};
     return one_row_a_sample ? kernels::Shape{bucket.samples, bucket.samples, 1} : bucket;
   }
 };
@@ -46,11 +47,17 @@ struct Graph {
     return nodes[static_cast<std::size_t>(tensor)];
   }
   [[nodiscard]] int size() const { return static_cast<int>(nodes.size()); }
+  /// The first op of a kind; null if there is none.
+  template <class Kind>
+  [[nodiscard]] const Kind* find() const {
+    for (const Node& node : nodes) {
+      if (const auto* op = std::get_if<Kind>(&node.op)) return op;
+    }
+    return nullptr;
+  }
   template <class Kind>
   [[nodiscard]] const Kind& first() const {
-    for (const Node& node : nodes) {
-      if (const auto* op = std::get_if<Kind>(&node.op)) return *op;
-    }
+    if (const Kind* op = find<Kind>()) return *op;
     throw std::logic_error("the graph has no op of that kind");
   }
   /// The output of a language model's last node, an `ArgMax`; otherwise `no_tensor`.
@@ -63,6 +70,9 @@ struct Graph {
   int typical_rows;       ///< in a sample; 1 unless it is text
   int max_rows;
   std::vector<Node> nodes;
+  // In a pipeline: the checksums of the rows that enter this stage's first layer, and that leave its last.
+  Tensor entering_checksums = no_tensor;
+  Tensor leaving_checksums = no_tensor;
 };
 
 /// The size of the tensor that `op` writes.

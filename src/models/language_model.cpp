@@ -2,31 +2,25 @@
 
 #include <fmt/format.h>
 
-#include <map>
-#include <mutex>
 #include <stdexcept>
-#include <tuple>
 #include <utility>
+
+#include "kernels/op_costs.hpp"
+#include "records/errors.hpp"
 
 namespace hpinfer::models {
 namespace {
 
-using kernels::DataType;
-
 constexpr int checked_logits = 1000;
 
-/// Of a graph, by what a step does with them.
-struct WeightCounts {
-  explicit WeightCounts(const Graph& graph) {
-    for (const Node& node : graph.nodes) {
-      if (!std::holds_alternative<kernels::TokenEmbed>(node.op)) bytes_read += weight_bytes(node);
-      if (const auto* linear = std::get_if<kernels::Linear>(&node.op))
-        (node.one_row_a_sample ? per_sample : per_row) += static_cast<double>(linear->weight.count);
-    }
+/// The multiply-adds of a graph's products with weights.
+struct Products {
+  explicit Products(const Graph& graph) {
+    for (const Node& node : graph.nodes)
+      (node.one_row_a_sample ? per_sample : per_row) += static_cast<double>(op_cost(node.op).multiply_adds);
   }
 
-  std::size_t bytes_read = 0;
-  double per_row = 0;  ///< multiplied
+  double per_row = 0;
   double per_sample = 0;
 };
 
@@ -38,8 +32,18 @@ class LanguageModel final : public Model, public Decoder {
       : config_(config),
         workload_(workload),
         requests_(workload, settings, config.vocabulary, config.context, checkpoint.has_value()),
+        routing_(
+            settings.routing.value_or(checkpoint ? records::Routing::model : records::Routing::balanced)),
         source_(settings.seed, std::move(checkpoint)),
-        whole_(decoder_graph(config, {}, room(1), source_)) {}
+        whole_(decoder_graph(config, routing_, {}, room(1), source_)) {
+    const int longest = requests_.longest_prompt() + requests_.longest_output();
+    if (longest <= config.sliding_window.value_or(longest)) return;
+    throw InputError(
+        fmt::format("{} has a sliding_window of {} tokens, which is not supported for requests of up to {}; "
+                    "set input_tokens "
+                    "and output_tokens so that they fit inside it",
+                    settings.model, *config.sliding_window, longest));
+  }
 
   [[nodiscard]] std::string weights_origin() const override { return source_.origin(); }
   [[nodiscard]] std::int64_t parameters() const override { return source_.parameters(); }
@@ -65,11 +69,20 @@ class LanguageModel final : public Model, public Decoder {
   [[nodiscard]] Graph graph() const override { return shard_graph({}, pages_per_sample()); }
   [[nodiscard]] const Decoder* decoder() const override { return this; }
 
-  [[nodiscard]] Graph shard_graph(Shard shard, int cache_pages) const override {
-    if (!divides(shard.count) || shard.index < 0 || shard.index >= shard.count)
-      throw std::invalid_argument(fmt::format("the model has no shard {} of {}", shard.index, shard.count));
+  [[nodiscard]] std::optional<Mixture> mixture() const override {
+    if (config_.experts == 0) return std::nullopt;
+    return Mixture{config_.experts, config_.top_k, routing_};
+  }
+  [[nodiscard]] int layers() const override { return config_.layers; }
+  [[nodiscard]] Graph shard_graph(const ParallelLayout& layout, int cache_pages) const override {
+    const bool shares_experts = std::max(config_.experts, 1) % layout.expert.count == 0;
+    if (!divides(layout.tensor.count) || !shares_experts || layout.stage.count > config_.layers ||
+        layout.at(layout.place() % layout.ranks()) != layout) {
+      throw std::invalid_argument(fmt::format("the model has no part {} of {} x {} x {}", layout.place(),
+                                              layout.tensor.count, layout.expert.count, layout.stage.count));
+    }
     WeightSource source = source_;
-    return decoder_graph(config_, shard, room(cache_pages), source);
+    return decoder_graph(config_, routing_, layout, room(cache_pages), source);
   }
   [[nodiscard]] std::optional<load::Bounds> bounds(bool interactive) const override {
     return interactive ? workload_.interactive : workload_.server;
@@ -99,15 +112,20 @@ class LanguageModel final : public Model, public Decoder {
     // Every token but the last is fed back, and the head runs once for each.
     return flops(0, prompt + output_tokens - 1, false) + output_tokens * flops(0, 0, true);
   }
-  /// Asked for after every step, so it is worked out once.
-  [[nodiscard]] std::size_t step_weight_bytes(const Precision& precision, int shards) const override {
-    const std::scoped_lock lock(mutex_);
-    std::size_t& bytes = step_weights_[{precision.products, precision.wide, shards}];
-    if (bytes == 0) bytes = WeightCounts(in_precision(shard_graph({0, shards}, 1), precision)).bytes_read;
-    return bytes;
-  }
-  [[nodiscard]] std::size_t cache_token_bytes(const Precision& precision, int shards) const override {
-    return 2 * size_of(precision.wide) * config_.layers * (config_.kv_heads / shards) * config_.head_size;
+  [[nodiscard]] StepReads step_reads(const Precision& precision,
+                                     const ParallelLayout& layout) const override {
+    StepReads reads;
+    const Graph graph = in_precision(shard_graph(layout, 1), precision);
+    for (const Node& node : graph.nodes) {
+      if (const auto* attention = std::get_if<kernels::PagedAttention>(&node.op))
+        reads.cached_token += size_of(precision.wide) * attention->page_elements() / kernels::page_tokens;
+      if (const auto* experts = std::get_if<kernels::Experts>(&node.op)) {
+        reads.expert = weight_bytes(node) / experts->experts.size();
+      } else if (!std::holds_alternative<kernels::TokenEmbed>(node.op)) {
+        reads.weights += weight_bytes(node);
+      }
+    }
+    return reads;
   }
   /// Odd, so that the checked tokens fall on every place in a kernel's tile.
   [[nodiscard]] int checked_logit_stride() const override {
@@ -116,8 +134,10 @@ class LanguageModel final : public Model, public Decoder {
 
  private:
   [[nodiscard]] bool divides(int count) const {
-    return count == 1 || (count > 1 && config_.kv_heads % count == 0 && config_.inner_width % count == 0 &&
-                          config_.vocabulary >= count * vocabulary_block);
+    const int step = config_.experts > 0 ? expert_width_step : 1;
+    return count == 1 ||
+           (count > 1 && config_.kv_heads % count == 0 && config_.inner_width % (count * step) == 0 &&
+            config_.vocabulary >= count * vocabulary_block);
   }
   [[nodiscard]] int pages_per_sample() const { return pages_for(longest_request_tokens()); }
   [[nodiscard]] DecoderRoom room(int cache_pages) const {
@@ -127,10 +147,9 @@ class LanguageModel final : public Model, public Decoder {
   DecoderConfig config_;
   TextWorkload workload_;
   TextRequests requests_;
+  records::Routing routing_;
   WeightSource source_;
-  WeightCounts whole_;
-  mutable std::mutex mutex_;
-  mutable std::map<std::tuple<DataType, DataType, int>, std::size_t> step_weights_;
+  Products whole_;
 };
 
 }  // namespace

@@ -48,11 +48,12 @@ struct BuiltinModel {
   std::string description;
 };
 std::vector<BuiltinModel> builtin_models();
+bool is_builtin(const std::string& name);
 
 /// `settings.model` is a built-in name, a Hugging Face folder or a cached model ID. Throws InputError.
 std::unique_ptr<Model> open_model(const TestSettings& settings);
 
-/// The config and the weights of a model that is not built in. Throws InputError.
-std::vector<std::filesystem::path> model_files(const std::string& name);
+/// The config and any weights that are read of a model that is not built in. Throws InputError.
+std::vector<std::filesystem::path> model_files(const TestSettings& settings);
 
 }  // namespace hpinfer::models

@@ -67,9 +67,9 @@ Format pixel_format(const ImageConv& stem) {
   return {DataType::int8, scale_for(largest, DataType::int8)};
 }
 
-Format narrow_output(const Node& node, Tensor tensor, const Precision& precision) {
+Format narrow_output(const Node& node, const Precision& precision) {
   if (std::holds_alternative<MaxPool>(node.op)) return node.formats.input;
-  const float range = precision.ranges.empty() ? 1 : precision.ranges.at(tensor);
+  const float range = precision.ranges.empty() ? 1 : precision.ranges.at(node.name);
   if (precision.products == DataType::fp8)
     return {DataType::fp8, scale_for(fp8_headroom * range, DataType::fp8)};
   const auto product = product_of(node.op);
@@ -77,10 +77,22 @@ Format narrow_output(const Node& node, Tensor tensor, const Precision& precision
   return {type, scale_for(range, type)};
 }
 
+/// Dispatch rows have scales of their own, so they need no calibration.
+void mark_dispatch_rows(Node& node, DataType type) {
+  const auto* exchange = std::get_if<Exchange>(&node.op);
+  const bool carries = exchange != nullptr && exchange->kind == Exchange::Kind::all_gather;
+  if (carries || std::holds_alternative<Experts>(node.op)) node.formats.input = type;
+  if (carries || std::holds_alternative<Route>(node.op)) node.formats.output = type;
+}
+
 }  // namespace
 
 Graph in_precision(Graph graph, const Precision& precision) {
-  for (Node& node : graph.nodes) node.formats = precision.wide;
+  for (Node& node : graph.nodes) {
+    node.formats = precision.wide;
+    if (auto* checksum = std::get_if<Checksum>(&node.op); checksum != nullptr && node.input >= 0)
+      checksum->words_per_row = op_cost(graph[node.input].op).outputs * size_of(precision.wide) / 4;
+  }
   if (!is_8_bit(precision.products)) return graph;
   const std::vector<Readers> readers = readers_of(graph);
   for (Tensor tensor = 0; Node& node : graph.nodes) {
@@ -92,9 +104,10 @@ Graph in_precision(Graph graph, const Precision& precision) {
     if (node.residual >= 0 && reads_narrow_residual(node))
       formats.residual = graph[node.residual].formats.output;
     if (readers[tensor].narrow) {
-      formats.output = narrow_output(node, tensor, precision);
+      formats.output = narrow_output(node, precision);
       formats.wide_copy = readers[tensor].wide;
     }
+    mark_dispatch_rows(node, precision.products);
     ++tensor;
   }
   return graph;

@@ -1,14 +1,16 @@
 // Which of a graph's tensors go into 8 bits, and with what scales.
 #pragma once
 
+#include <map>
 #include <string>
-#include <vector>
 
 #include "kernels/device.hpp"
 
 namespace hpinfer::models {
 
 struct Graph;
+
+using Ranges = std::map<std::string, float>;
 
 struct Precision {
   // NOLINTNEXTLINE(misc-explicit-constructor): a type alone is the usual case
@@ -19,8 +21,8 @@ struct Precision {
 
   kernels::DataType products;  ///< of the convolutions and linear layers, but for the head
   kernels::DataType wide;
-  /// In 8 bits, by tensor: the largest magnitude that calibration met. Planning memory needs none.
-  std::vector<float> ranges;
+  /// In 8 bits, by node's name: the largest magnitude that calibration met. Planning memory needs none.
+  Ranges ranges;
 };
 
 /// `graph` with the formats of its nodes set.

@@ -33,6 +33,13 @@ inline constexpr TextWorkload news_workload{
     .server = {.ttft_ms = 2000, .tpot_ms = 100},
     .interactive = load::Bounds{.ttft_ms = 500, .tpot_ms = 30}};
 
+/// Llama 3.1 405B's: 9,400 in, and 685 out.
+inline constexpr TextWorkload long_workload{
+    .prompt = {1500, 4100, 5800, 7200, 8500, 9700, 10900, 12200, 13800, 16900, 20000},
+    .output = {16, 130, 250, 360, 470, 585, 715, 870, 1070, 1390, 2000},
+    .server = {.ttft_ms = 6000, .tpot_ms = 175},
+    .interactive = load::Bounds{.ttft_ms = 4500, .tpot_ms = 80}};
+
 /// 950 in, and 69 out.
 inline constexpr TextWorkload gptj_workload{
     .prompt = {141, 450, 600, 725, 845, 965, 1095, 1245, 1425, 1682, 1919},

@@ -5,11 +5,22 @@
 #include <cmath>
 
 #include "kernels/random.hpp"
+#include "models/weight_views.hpp"
 
 namespace hpinfer::models {
 namespace {
 
+/// Nearly all weights are drawn here. Without a mean to add, every CPU rounds them alike.
+HPINFER_VECTOR_CLONES void draw_around_zero(kernels::RandomKey key, float deviation, std::uint32_t index,
+                                            std::span<float> out) {
+  for (float& value : out) value = deviation * kernels::random_bell(key, index++);
+}
+
 void draw(kernels::RandomKey key, Bell bell, std::uint32_t index, std::span<float> out) {
+  if (bell.mean == 0) {
+    draw_around_zero(key, bell.deviation, index, out);
+    return;
+  }
   for (float& value : out) value = bell.mean + bell.deviation * kernels::random_bell(key, index++);
 }
 
@@ -33,6 +44,14 @@ kernels::Weights WeightSource::parameter(const std::string& name, const Dimensio
   kernels::Weights weights = statistic(name, dimensions, bell);
   parameters_ += weights.count;
   return weights;
+}
+
+kernels::Weights WeightSource::slice(const std::string& name, const Dimensions& dimensions, Bell bell,
+                                     int index) {
+  const std::int64_t rows = dimensions.at(1);
+  const std::int64_t columns = dimensions.at(2);
+  parameters_ += rows * columns;
+  return block(statistic(name, dimensions, bell), columns, {index * rows, rows}, {0, columns});
 }
 
 kernels::Linear WeightSource::linear(const std::string& name, int in_features, int out_features, float gain,

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <utility>
@@ -21,9 +22,12 @@ struct Bell {
 class WeightSource {
  public:
   explicit WeightSource(std::int64_t seed, std::optional<Checkpoint> checkpoint = std::nullopt)
-      : seed_(seed), checkpoint_(std::move(checkpoint)) {}
+      : seed_(seed),
+        checkpoint_(checkpoint ? std::make_shared<const Checkpoint>(*std::move(checkpoint)) : nullptr) {}
 
   kernels::Weights parameter(const std::string& name, const Dimensions& dimensions, Bell bell);
+  /// One matrix of a parameter that stacks several.
+  kernels::Weights slice(const std::string& name, const Dimensions& dimensions, Bell bell, int index);
   /// A tensor that is not learned, and so does not count as parameters.
   [[nodiscard]] kernels::Weights statistic(const std::string& name, const Dimensions& dimensions,
                                            Bell bell) const;
@@ -41,7 +45,7 @@ class WeightSource {
 
  private:
   std::int64_t seed_;
-  std::optional<Checkpoint> checkpoint_;
+  std::shared_ptr<const Checkpoint> checkpoint_;  ///< null for seeded weights
   std::int64_t parameters_ = 0;
   std::string seeded_head_;
 };

@@ -23,12 +23,13 @@ Weights runs_of(const Weights& whole, std::int64_t rows, std::int64_t columns, c
 
 Weights block(const Weights& whole, std::int64_t width, Range rows, Range columns) {
   if (whole.count == 0) return {};
+  if (rows.count * columns.count == whole.count) return whole;
   const std::int64_t corner = rows.first * width + columns.first;
   Weights part =
       runs_of(whole, rows.count, columns.count, [=](std::int64_t row) { return corner + row * width; });
   if (whole.seeded.empty()) return part;
   kernels::SeededBlock& seeded = part.seeded.emplace_back(whole.seeded.front());
-  seeded.first_index = static_cast<std::uint32_t>(corner);
+  seeded.first_index += static_cast<std::uint32_t>(corner);
   seeded.row_stride = static_cast<std::uint32_t>(width);
   seeded.rows = rows.count;
   seeded.columns = columns.count;
@@ -44,6 +45,19 @@ Weights picked_rows(const Weights& whole, std::int64_t width, std::vector<std::i
   const std::int64_t count = std::ssize(rows);
   return runs_of(whole, count, width,
                  [rows = std::move(rows), width](std::int64_t row) { return rows[row] * width; });
+}
+
+Weights multiplied(Weights whole, float factor) {
+  if (factor == 1 || whole.count == 0) return whole;
+  whole.read = [read = whole.read, factor](std::int64_t first, std::span<float> out) {
+    read(first, out);
+    for (float& value : out) value *= factor;
+  };
+  for (kernels::SeededBlock& seeded : whole.seeded) {
+    seeded.mean *= factor;
+    seeded.deviation *= factor;
+  }
+  return whole;
 }
 
 Weights stacked(const std::vector<Weights>& parts) {

@@ -23,6 +23,9 @@ kernels::Weights every_nth_row(const kernels::Weights& whole, std::int64_t width
 kernels::Weights picked_rows(const kernels::Weights& whole, std::int64_t width,
                              std::vector<std::int32_t> rows);
 
+/// Each element times `factor`.
+kernels::Weights multiplied(kernels::Weights whole, float factor);
+
 /// End to end.
 kernels::Weights stacked(const std::vector<kernels::Weights>& parts);
 

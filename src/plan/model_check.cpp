@@ -27,6 +27,7 @@ void check_lengths(const Test& test) {
   // Where both are too long together, the longer is at fault.
   if (input || output) open_with(test, input, output, input >= output ? "input_tokens" : "output_tokens");
   if (!test.settings.inputs.empty()) open_with(test, input, output, "inputs");
+  if (!test.settings.has_users_lengths()) open_with(test, input, output, "model");
 }
 
 records::ModelKind kind_of_model(const models::Model& model) {
@@ -44,11 +45,13 @@ records::ModelKind ModelCheck::kind_of(const Test& test) {
 }
 
 const ModelCheck::Facts& ModelCheck::facts_of(const Test& test) {
-  if (const auto known = facts_.find(test.settings.model); known != facts_.end()) return known->second;
+  const std::pair name(test.settings.model, test.settings.weights);
+  if (const auto known = facts_.find(name); known != facts_.end()) return known->second;
 
-  const auto model = open_with(test, std::nullopt, std::nullopt, "model");
-  return facts_[test.settings.model] = {kind_of_model(*model),
-                                        server_bounds(*model, records::Bounds::interactive).has_value()};
+  // The least lengths, which no model refuses. Those of the test are not all known yet.
+  const auto model = open_with(test, 1, 1, "model");
+  return facts_[name] = {kind_of_model(*model),
+                         server_bounds(*model, records::Bounds::interactive).has_value()};
 }
 
 void ModelCheck::check(const Test& test) {

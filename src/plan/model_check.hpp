@@ -3,6 +3,7 @@
 #include <map>
 #include <set>
 #include <string>
+#include <utility>
 
 #include "plan/plan.hpp"
 #include "records/keys.hpp"
@@ -24,7 +25,7 @@ class ModelCheck {
 
   const Facts& facts_of(const Test& test);
 
-  std::map<std::string, Facts> facts_;
+  std::map<std::pair<std::string, records::WeightsKind>, Facts> facts_;
   std::set<std::string> checked_;
 };
 

@@ -38,7 +38,9 @@ constexpr auto families = std::to_array<Family>({{"resnet50", "resnet50"},
                                                  {"gptj", "gptj"},
                                                  {"llama270b", "llama2-70b", true},
                                                  {"llama3170b", "llama2-70b", true},
-                                                 {"llama318b", "llama3_1-8b", true}});
+                                                 {"llama318b", "llama3_1-8b", true},
+                                                 {"llama31405b", "llama3_1-405b", true},
+                                                 {"mixtral8x7b", "mixtral-8x7b", true}});
 
 /// So that llama3_1-8b is Llama-3.1-8B.
 std::string folded(std::string_view name) { return records::folded(name, "-_."); }

@@ -61,9 +61,10 @@ void InputPreflight::add_digests(const models::Model* model, ServedTest& ready,
     if (is_new) known->second = digest();
     ready.digests.push_back({kind, name, known->second});
   };
-  if (model != nullptr && model->weights_origin() != "synthetic")
-    add("weights", settings.model,
-        [&] { return digest_files(models::model_files(settings.model), heartbeat); });
+  if (model != nullptr && !models::is_builtin(settings.model)) {
+    add(settings.weights == records::WeightsKind::seeded ? "config" : "weights", settings.model,
+        [&] { return digest_files(models::model_files(settings), heartbeat); });
+  }
   if (ready.dataset)
     add("inputs", settings.inputs, [&] { return digest_samples(*ready.dataset, heartbeat); });
   if (!settings.labels.empty()) add("labels", settings.labels, [&] { return digest_labels(*ready.dataset); });

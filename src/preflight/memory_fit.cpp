@@ -1,6 +1,7 @@
 // A model fitted to the memory of the ranks that serve it.
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <functional>
 #include <limits>
 #include <string>
@@ -28,7 +29,7 @@ class MemoryFit {
 
   void fit_batch() {
     TestSettings& settings = ready_.settings;
-    find_cell(1);
+    find_cell({});
     // Its batches take a fixed time, so no size is the best.
     if (!settings.batch && settings.model == "delay") settings.batch = 1;
     const int wanted = settings.batch.value_or(on_gpu() ? 512 : 32);
@@ -50,17 +51,16 @@ class MemoryFit {
   void fit_decoder() {
     TestSettings& settings = ready_.settings;
     SplitRequest request{.model = *ready_.model,
+                         .settings = settings,
                          .precision = ready_.precision,
                          .on_gpu = on_gpu(),
                          .free_bytes = on_gpu() ? gpu_free_bytes() : host_free_bytes(),
-                         .serving_ranks = serving_ranks(),
-                         .shards = settings.tensor_parallel,
-                         .sequences = settings.batch.value_or(on_gpu() ? 256 : 32)};
+                         .node_ranks = serving_ranks_by_node()};
     Split split = split_model(request);
     // A plan made without a launcher, as on a login node, may be meant for more ranks than this one.
     const bool size_open = planning_only_ && team_.world().size() == 1 && !split.problem.empty();
     if (size_open) {
-      request.serving_ranks.reset();
+      request.node_ranks.clear();
       split = split_model(request);
     }
     const bool elsewhere =
@@ -69,20 +69,24 @@ class MemoryFit {
       ready_.notes.push_back(
           fmt::format("On this machine, {}. To plan for GPUs, add --backend cuda.", split.problem));
     } else if (!split.problem.empty() && computes()) {
-      test_.refuse(test_.origins.contains("tensor_parallel") ? "tensor_parallel" : "model", split.problem);
+      test_.refuse(test_.origins.contains(std::string(split.blamed_key)) ? split.blamed_key : "model",
+                   split.problem);
     }
-    if (size_open && split.shards > 1) {
+    if (size_open && split.layout.ranks() > 1) {
       ready_.notes.push_back(fmt::format("{} needs a multiple of {} ranks, each with as much memory as here.",
-                                         settings.model, split.shards));
+                                         settings.model, split.layout.ranks()));
     }
-    settings.tensor_parallel = split.shards;
-    find_cell(size_open ? 1 : split.shards);
+    settings.tensor_parallel = split.layout.tensor.count;
+    if (split.layout.expert.count > 1) settings.expert_parallel = split.layout.expert.count;
+    if (split.layout.stage.count > 1) settings.pipeline_parallel = split.layout.stage.count;
+    if (const auto mixture = ready_.model->decoder()->mixture()) settings.routing = mixture->routing;
+    find_cell(size_open ? models::ParallelLayout{} : split.layout);
     if (!computes()) split.limits.pages = std::numeric_limits<int>::max();
     ready_.serving = TokenServing{split.limits};
-    ready_.uses_transport = split.shards > 1;
+    ready_.uses_transport = split.layout.ranks() > 1;
     ready_.largest_batch = split.limits.sequences;
     set_memory(computes() ? split.bytes : 0, 0);
-    check_widths([&] { return ready_.model->decoder()->shard_graph({0, split.shards}, 1); });
+    check_widths([&] { return ready_.model->decoder()->shard_graph(split.layout, 1); });
   }
 
  private:
@@ -90,10 +94,16 @@ class MemoryFit {
   [[nodiscard]] bool computes() const { return team_.world().rank() < serving_ranks(); }
   [[nodiscard]] bool on_gpu() const { return is_gpu(ready_.settings.backend); }
 
-  void find_cell(int shards) {
+  [[nodiscard]] std::vector<int> serving_ranks_by_node() const {
+    std::vector<int> counts(std::ranges::max(team_.nodes()) + 1);
+    for (int rank = 0; rank < serving_ranks(); ++rank) ++counts[team_.nodes()[rank]];
+    return counts;
+  }
+
+  void find_cell(const models::ParallelLayout& layout) {
     const TestSettings& settings = ready_.settings;
     ready_.cell =
-        serving::find_cell(settings.placement, settings.clients, team_.nodes(), team_.world().rank(), shards);
+        serving::find_cell(settings.placement, settings.clients, team_.nodes(), team_.world().rank(), layout);
   }
 
   void check_widths(const std::function<models::Graph()>& graph) const {

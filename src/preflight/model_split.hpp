@@ -1,9 +1,11 @@
-// Over how many ranks a language model is split, and how large its KV cache then is.
+// Over which ranks a language model is split, and how large its KV cache then is.
 #pragma once
 
 #include <cstddef>
 #include <optional>
 #include <string>
+#include <string_view>
+#include <vector>
 
 #include "engine/decoder_engine.hpp"
 
@@ -11,19 +13,22 @@ namespace hpinfer::preflight {
 
 struct SplitRequest {
   const models::Model& model;
+  /// Its layout and batch count. What it leaves out of the layout is the least that holds the weights and 32
+  /// typical requests.
+  const TestSettings& settings;
   models::Precision precision;
   bool on_gpu;
-  std::size_t free_bytes;            ///< on each rank
-  std::optional<int> serving_ranks;  ///< empty where the job's size is not known yet
-  std::optional<int> shards;         ///< empty: the fewest that hold the weights and 32 typical requests
-  int sequences;
+  std::size_t free_bytes;  ///< on each rank
+  /// The ranks that serve, by node; empty where the job's size is not known yet.
+  std::vector<int> node_ranks;
 };
 
 struct Split {
-  int shards = 1;
+  models::ParallelLayout layout;
   engine::DecoderLimits limits;
   std::size_t bytes = 0;  ///< on each rank
-  std::string problem;    ///< why it cannot run, with the sizes that could; else empty
+  std::string problem;    ///< why it cannot run, with the layouts that could; else empty
+  std::string_view blamed_key = "model";
   bool lacks_memory = false;
 };
 

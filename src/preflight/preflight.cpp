@@ -45,7 +45,23 @@ class RankPreflight {
     if (decided != nullptr) {
       test.settings.precision = decided->precision;
       test.settings.tensor_parallel = decided->tensor_parallel;
+      test.settings.expert_parallel = decided->expert_parallel.value_or(1);
+      test.settings.pipeline_parallel = decided->pipeline_parallel.value_or(1);
     }
+    // A built-in model has no other weights.
+    if (models::is_builtin(test.settings.model)) test.settings.weights = records::WeightsKind::automatic;
+    ReadyTest ready = check_kind(test, decided);
+    if (decided != nullptr) {
+      ready->settings.expert_parallel = decided->expert_parallel;
+      ready->settings.pipeline_parallel = decided->pipeline_parallel;
+    }
+    return ready;
+  }
+
+  void check_images() const { inputs_.check_images(where_.team); }
+
+ private:
+  ReadyTest check_kind(const plan::Test& test, const TestSettings* decided) {
     if (test.settings.probe) return {probe_test(test)};
     if (!test.settings.protocol) return {rank_test(test)};
     auto ready = served_test<HttpTest>(test, open_if_known);
@@ -53,9 +69,6 @@ class RankPreflight {
     return {ready};
   }
 
-  void check_images() const { inputs_.check_images(where_.team); }
-
- private:
   [[nodiscard]] ProbeTest probe_test(const plan::Test& test) const {
     ProbeTest ready{{test.settings}};
     ready.offered = choose_device(where_, test, ready);

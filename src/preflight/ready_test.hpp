@@ -46,8 +46,9 @@ struct RankTest : ServedTest {
   std::shared_ptr<const models::Model> model;
   models::Precision precision;  ///< not calibrated
   std::variant<BatchServing, TokenServing> serving;
-  int largest_batch = 1;        ///< the batch that was set, or the largest that tuning may try
-  bool uses_transport = false;  ///< for inputs or for all-reduces, so that its speed depends on the route
+  int largest_batch = 1;  ///< the batch that was set, or the largest that tuning may try
+  bool uses_transport =
+      false;  ///< for inputs or a split model's exchanges, so that its speed depends on the route
   std::size_t device_bytes = 0;
   std::size_t host_bytes = 0;
 };

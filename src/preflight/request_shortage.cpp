@@ -48,9 +48,15 @@ std::optional<std::string> slow_stream(const RankTest& test, int ranks) {
   const TestSettings& settings = test.settings;
   const models::Decoder& decoder = *test.model->decoder();
   const int shards = settings.tensor_parallel.value_or(1);
-  const double request_s = static_cast<double>(decoder.step_weight_bytes(test.precision, shards)) /
-                           fastest_bytes_per_s * decoder.typical_output_tokens();
-  const int clients = settings.clients > 0 ? settings.clients : std::max(ranks / shards, 1);
+  const models::StepReads reads = decoder.step_reads(test.precision, models::layout_of(shards));
+  // A token passes the stages in turn, but the ranks that share the experts read side by side.
+  const int top_k = decoder.mixture().value_or(models::Mixture{}).top_k;
+  const int experts_in_turn = (top_k - 1) / settings.expert_parallel.value_or(1) + 1;
+  const double request_s =
+      static_cast<double>(reads.weights + reads.expert * decoder.layers() * experts_in_turn) /
+      fastest_bytes_per_s * decoder.typical_output_tokens();
+  const int replicas = std::max(ranks / shards / settings.pipeline_parallel.value_or(1), 1);
+  const int clients = settings.clients > 0 ? settings.clients : replicas;
   const std::int64_t required = load::requests_required(load::judged_percentile(settings.scenario), 1);
   if (settings.min_requests >= required ||
       clients * settings.duration_s / request_s >= static_cast<double>(required))

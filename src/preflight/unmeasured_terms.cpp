@@ -26,8 +26,7 @@ class Shortcomings {
 
   [[nodiscard]] std::string for_model(const std::string& model) const {
     const bool rated = any_test([&](const TestSettings& test) {
-      return test.model == model && test.rates_devices() && test.tensor_parallel.value_or(1) == 1 &&
-             !test.for_accuracy();
+      return test.model == model && test.rates_devices() && !test.splits_model() && !test.for_accuracy();
     });
     return rated ? "" : "no Offline test of that model, unsplit and with placement local";
   }

@@ -272,7 +272,7 @@ struct TestResult {
   bool valid = false;
   std::vector<std::string> reasons;  ///< why it is not valid
   std::vector<std::string> notes;    ///< what was not measured, and other things worth knowing
-  std::string limited_by;  ///< "device", "network", "host", "offered load", "client", "server" or "none"
+  std::string limited_by;            ///< the part that docs/reference/network.md names, such as "device"
   std::optional<double> residual;
   std::optional<double> residual_limit;
   std::string start_utc;
@@ -374,7 +374,7 @@ struct RankInfo {
 
 /// What identifies the contents of one of the job's files or folders.
 struct InputDigest {
-  std::string kind;  ///< "weights", "inputs", "labels" or "baseline"
+  std::string kind;  ///< "weights", "config", "inputs", "labels" or "baseline"
   std::string name;  ///< as it was given
   std::string digest;
 };

@@ -158,9 +158,10 @@ std::string report(const JobResult& result, ReportLength length) {
   if (length == ReportLength::full) text += token_tables(result);
   text += differing_settings(result);
   if (length == ReportLength::full)
-    text +=
-        comparison_tables(result) + endpoint_tables(result) + detail_tables(result) + account_table(result);
-  return text + reasons(result) + notes(result) + limits(result) + '\n' + rule + closing(result);
+    text += comparison_tables(result) + endpoint_tables(result) + detail_tables(result) +
+            account_table(result) + layout_tables(result);
+  return text + reasons(result) + notes(result) + layout_comparisons(result) + limits(result) + '\n' + rule +
+         closing(result);
 }
 
 }  // namespace hpinfer::results

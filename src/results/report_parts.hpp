@@ -60,4 +60,8 @@ std::string accuracy_table(const JobResult& result);
 std::string account_table(const JobResult& result);
 std::string limits(const JobResult& result);
 
+std::string layout_tables(const JobResult& result);
+/// For split models that the job ran in several layouts: the fastest beside the slowest.
+std::string layout_comparisons(const JobResult& result);
+
 }  // namespace hpinfer::results

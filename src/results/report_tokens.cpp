@@ -36,7 +36,8 @@ std::string replica_table(const JobResult& result) {
   for (const auto& test : result.tests) {
     if (!test.tokens || test.endpoint) continue;
     const auto& tokens = *test.tokens;
-    table.add({label_of(test), count(tokens.replicas), count(test.settings.tensor_parallel),
+    table.add({label_of(test), count(tokens.replicas),
+               count(test.settings.ranks_per_copy() / test.settings.expert_parallel.value_or(1)),
                figure(tokens.prefill_s), figure(tokens.prefill_tokens_per_s), figure(tokens.decode_s),
                figure(tokens.decode_tokens_per_s), bandwidth(tokens.decode_bytes_per_s),
                percent(tokens.decode_bandwidth_share), count(tokens.cache_tokens),

@@ -79,13 +79,14 @@ Cell cell_of_member(records::Placement placement, int clients, std::span<const i
 }
 
 /// Ranks of one node stay together as far as they can, however the launcher dealt them out.
-std::vector<std::vector<int>> replicas(std::span<const int> nodes, int servers, int tensor_parallel) {
+std::vector<std::vector<int>> copies(std::span<const int> nodes, int servers,
+                                     const models::ParallelLayout& layout) {
   std::vector<int> order(servers);
   std::iota(order.begin(), order.end(), 0);
   std::ranges::sort(order, {}, [&](int rank) { return std::pair(nodes[rank], rank); });
   std::vector<std::vector<int>> groups;
-  for (auto first = order.begin(); first != order.end(); first += tensor_parallel)
-    std::ranges::sort(groups.emplace_back(first, first + tensor_parallel));
+  for (auto first = order.begin(); first != order.end(); first += layout.ranks())
+    groups.emplace_back(first, first + layout.ranks());
   std::ranges::sort(groups);
   return groups;
 }
@@ -93,24 +94,34 @@ std::vector<std::vector<int>> replicas(std::span<const int> nodes, int servers, 
 }  // namespace
 
 Cell find_cell(records::Placement placement, int clients, std::span<const int> nodes, int rank,
-               int tensor_parallel) {
+               const models::ParallelLayout& layout) {
   const int ranks = static_cast<int>(nodes.size());
   std::vector<int> members;
-  std::vector<int> shards;
-  for (const std::vector<int>& group : replicas(nodes, ranks - clients, tensor_parallel)) {
-    members.push_back(group.front());
-    if (std::ranges::binary_search(group, rank)) shards = group;
+  Cell own{.ranks = {rank}};
+  for (int index = 0; const std::vector<int>& copy : copies(nodes, ranks - clients, layout)) {
+    for (int replica = 0; replica < layout.expert.count; ++replica)
+      members.push_back(copy[replica * layout.tensor.count]);
+    if (const auto found = std::ranges::find(copy, rank); found != copy.end()) {
+      own.copy = copy;
+      own.copy_index = index;
+      own.layout = layout.at(static_cast<int>(found - copy.begin()));
+    }
+    ++index;
   }
+  std::ranges::sort(members);
   for (int client = ranks - clients; client < ranks; ++client) members.push_back(client);
   std::vector<int> member_nodes(members.size());
   std::ranges::transform(members, member_nodes.begin(), [&](int member) { return nodes[member]; });
 
-  const int member = shards.empty() ? rank : shards.front();
+  const int member = own.computes() ? own.leader() : rank;
   const auto place = static_cast<int>(std::ranges::find(members, member) - members.begin());
   Cell cell = cell_of_member(placement, clients, member_nodes, place);
-  if (member != rank) return {.index = cell.index, .ranks = {rank}, .shards = shards};
+  own.index = cell.index;
+  if (member != rank) return own;
   for (int& entry : cell.ranks) entry = members[entry];
-  cell.shards = std::move(shards);
+  cell.copy = std::move(own.copy);
+  cell.copy_index = own.copy_index;
+  cell.layout = own.layout;
   return cell;
 }
 

@@ -5,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include "models/layout.hpp"
 #include "records/settings.hpp"
 
 namespace hpinfer::serving {
@@ -19,17 +20,21 @@ struct Cell {
   int clients_per_server = 1;
   double load_share = 0;  ///< of the system's requests, the share that this rank issues
 
-  /// The ranks that share this rank's copy of the model, ascending; none on a rank that only sends. The first
-  /// is the cell's member. The others follow it, and are each alone in `ranks`.
-  std::vector<int> shards;
+  /// The ranks that share this rank's copy of the model, by `ParallelLayout::place`; none on a rank that only
+  /// sends. Each replica's first is a member of a cell. The others follow it, and are each alone in `ranks`.
+  std::vector<int> copy;
+  int copy_index = 0;
+  models::ParallelLayout layout;  ///< this rank's
 
+  /// The first rank of this rank's replica.
+  [[nodiscard]] int leader() const { return copy.at(layout.expert.index * layout.tensor.count); }
   [[nodiscard]] bool serves() const { return !clients.empty(); }
-  [[nodiscard]] bool computes() const { return !shards.empty(); }
+  [[nodiscard]] bool computes() const { return !copy.empty(); }
 };
 
 /// `nodes` is the node of each rank. With `clients:N`, the last N ranks only send; N is below the rank count.
-/// `tensor_parallel` divides the count of the other ranks.
+/// The ranks of `layout` divide the count of the other ranks.
 Cell find_cell(records::Placement placement, int clients, std::span<const int> nodes, int rank,
-               int tensor_parallel = 1);
+               const models::ParallelLayout& layout = {});
 
 }  // namespace hpinfer::serving

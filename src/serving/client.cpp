@@ -12,6 +12,19 @@ namespace hpinfer::serving {
 
 using collectives::now_ns;
 
+namespace {
+
+/// One of the pool's check samples. Those of nearby ranks lie far apart.
+int staggered_start(const Client::Setup& setup, int member) {
+  const Cell& cell = setup.cell;
+  const std::uint32_t turn =
+      cell.ranks[member] * models::golden_step + cell.ranks[cell.self] * models::silver_step;
+  const std::uint64_t starts = (setup.pool.size() + models::check_interval - 1) / models::check_interval;
+  return models::check_interval * static_cast<int>((starts * turn) >> 32U);
+}
+
+}  // namespace
+
 Client::Client(const Setup& setup, const load::Demand& demand, Exchange& exchange, Ledger& ledger)
     : setup_(setup),
       demand_(demand),
@@ -21,7 +34,8 @@ Client::Client(const Setup& setup, const load::Demand& demand, Exchange& exchang
                  ledger),
       reader_(setup.make_reader({setup.pool, setup.check, load::samples_per_request(demand.scenario),
                                  exchange, ledger, setup.feed})) {
-  for (const int member : setup.cell.servers) servers_.push_back({.member = member});
+  for (const int member : setup.cell.servers)
+    servers_.push_back({.member = member, .cursor = setup.staggered ? staggered_start(setup, member) : 0});
   if (!demand.each_once || servers_.empty()) return;
   setup.feed->rewind();
   unchecked_servers_ = servers_.size();

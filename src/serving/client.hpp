@@ -23,6 +23,8 @@ class Client final : load::RequestSink {
     double timeout_s;
     InputFeed* feed = nullptr;  ///< with real inputs; `pool` is its pool
     bool checks_apart = false;  ///< check samples go beside the requests, and not among them
+    /// Replicas in lockstep would all route the same samples to the same experts, so each starts elsewhere.
+    bool staggered = false;
   };
 
   Client(const Setup& setup, const load::Demand& demand, Exchange& exchange, Ledger& ledger);
@@ -40,7 +42,7 @@ class Client final : load::RequestSink {
  private:
   struct ServerState {
     int member = 0;
-    int cursor = 0;  ///< into the pool; from 0, so that every server starts with a check sample
+    int cursor = 0;  ///< into the pool; every server starts with a check sample
     int outstanding = 0;
     int until_check = 0;  ///< with checks apart: samples
     int check_cursor = 0;

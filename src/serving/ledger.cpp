@@ -1,6 +1,7 @@
 #include "serving/ledger.hpp"
 
 #include <boost/pfr/core.hpp>
+#include <ranges>
 #include <utility>
 
 namespace hpinfer::serving {
@@ -93,6 +94,16 @@ bool Ledger::record(const Completion& completion, const Stages& stages) {
   ++account.late;
   ++late;
   return true;
+}
+
+void Ledger::keep(RoutedAnswer answer) {
+  if (++servers[answer.server].replay.check_answers <= 2) {
+    routed_answers.push_back(std::move(answer));
+    return;
+  }
+  auto latest_first = routed_answers | std::views::reverse;
+  const auto latest = std::ranges::find(latest_first, answer.server, &RoutedAnswer::server);
+  *latest = std::move(answer);
 }
 
 /// Evenly spaced requests, thinned by half whenever there are too many; and the slowest.

@@ -28,11 +28,20 @@ struct ServerAccount {
   std::int64_t check_samples = 0;
   double output_error = 0;  ///< the worst
   double scheduled_sum_s = 0;
+  records::Replay replay;
 
   void add_check(double error) {
     ++check_samples;
     output_error = std::max(output_error, error);
   }
+};
+
+/// An answer to a check sample whose experts the router picked. It can be checked only by a replay.
+struct RoutedAnswer {
+  int server = 0;
+  int check_sample = 0;
+  std::vector<float> logits;
+  std::vector<std::int16_t> picks;
 };
 
 struct TokenTimes {
@@ -94,6 +103,8 @@ class Ledger : public load::RequestCounts {
   void record(const Completion& completion);
   /// For an outside server, whose stages the client has timed itself. True if it missed a bound.
   bool record(const Completion& completion, const Stages& stages);
+  /// Keeps each server's first and latest.
+  void keep(RoutedAnswer answer);
   void expect_tokens() { tokens = {{.bound_ms = bounds_.ttft_ms}, {.bound_ms = bounds_.tpot_ms}}; }
   /// Takes the clocks' drift out of the stages that span two ranks, given the offsets as they are now.
   void correct_drift(std::span<const collectives::ClockOffset> offsets, std::int64_t now_ns);
@@ -104,6 +115,7 @@ class Ledger : public load::RequestCounts {
   std::vector<ServerAccount> servers;  ///< by member
   Latencies latency;
   std::optional<TokenLedger> tokens;
+  std::vector<RoutedAnswer> routed_answers;
   load::Trend growth;  ///< latency, or TTFT, over scheduled time
   Stages stage_sums;
   std::int64_t sent_bytes = 0;

@@ -32,8 +32,9 @@ struct TokenAnswer {
   struct End {
     std::int64_t id = 0;
     Timing timing;
-    std::uint64_t checksum = 0;  ///< of the prompt and the tokens fed back, as the model read them
-    std::vector<float> logits;   ///< a check sample's
+    std::uint64_t checksum = 0;       ///< of the prompt and the tokens fed back, as the model read them
+    std::vector<float> logits;        ///< a check sample's
+    std::vector<std::int16_t> picks;  ///< likewise, if the router made them: as in `engine::RoutedSample`
   };
   int batch = 0;
   std::vector<Token> tokens;

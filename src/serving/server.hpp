@@ -4,7 +4,8 @@
 #include <cstdint>
 #include <vector>
 
-#include "records/result.hpp"
+#include "serving/shard_reports.hpp"
+#include "verdict/step_account.hpp"
 
 namespace hpinfer::serving {
 
@@ -17,16 +18,25 @@ struct ServedCounts {
   std::atomic<std::int64_t> input_bytes = 0;
 };
 
-/// The steps of a language model's replica, as its first rank saw them.
+/// One rank's part in a split model.
+struct SplitCounts {
+  double sent_bytes = 0;
+  double useful_bytes = 0;
+  double working_s = 0;          ///< in its steps, without their hand-overs
+  verdict::StepAccount account;  ///< on the first rank of its copy
+};
+
+/// The steps of a language model's replica. Its first rank has seen them; the others have only `split`.
 struct StepCounts {
   double prefill_s = 0;
   double decode_s = 0;
   std::int64_t prefill_tokens = 0;
   std::int64_t decode_tokens = 0;
-  double decode_bytes = 0;  ///< that one shard had to read
+  double decode_bytes = 0;  ///< that its mean rank had to read
   double peak_cache_share = 0;
-  double summed_bytes = 0;  ///< that all shards sent in all-reduces
-  std::vector<records::TrafficRow> traffic;
+  double active_s = 0;         ///< in which it had a step in flight
+  std::vector<Faults> faults;  ///< by `ParallelLayout::place_in_replica`
+  SplitCounts split;
 };
 
 /// The part of a rank that computes.
@@ -40,6 +50,7 @@ class Server {
   virtual void nap(double seconds) = 0;
   /// Called until it holds, once this rank's clients are done.
   [[nodiscard]] virtual bool finish() { return true; }
+  /// Collective over the ranks that share a model.
   [[nodiscard]] virtual StepCounts step_counts() const { return {}; }
 };
 

@@ -1,6 +1,7 @@
 #include "serving/shards.hpp"
 
 #include <algorithm>
+#include <iterator>
 #include <limits>
 #include <utility>
 
@@ -22,81 +23,76 @@ std::vector<float> checked_logits(std::span<const float> logits, int first_token
 
 }  // namespace
 
-void Shard::submit(const engine::Step& step) {
-  parts_with_logits_.clear();
-  for (std::size_t part = 0; part < step.parts.size(); ++part) {
-    if (step.parts[part].wants_logits) parts_with_logits_.push_back(part);
-  }
+void Shard::submit(Order order) {
+  orders_.push_back(std::move(order));
+  if (orders_.size() == 1) start_next();
+}
+
+void Shard::start_next() {
   began_awake_ns_ = collectives::awake_ns();
-  computing_ = true;
-  setup_.engine.submit(step);
+  setup_.engine.submit(orders_.front().step);
 }
 
 std::optional<ShardReport> Shard::poll() {
-  if (!computing_) return std::nullopt;
-  std::optional<engine::StepResult> result = setup_.engine.poll();
+  if (orders_.empty()) return std::nullopt;
+  const std::optional<engine::StepResult> result = setup_.engine.poll();
   if (!result) {
-    setup_.check_all_reduce();
-    // With several shards, a step also waits for a rank that has stopped. That rank should be named first.
-    check_device_moves(began_awake_ns_, shards() > 1 ? 1.5 * setup_.timeout_s + 2 : setup_.timeout_s);
+    setup_.check_links();
+    // In a split model, a step also waits for a rank that has stopped. That rank should be named first.
+    check_device_moves(began_awake_ns_, layout().ranks() > 1 ? 1.5 * setup_.timeout_s + 2 : setup_.timeout_s);
     return std::nullopt;
   }
-  computing_ = false;
-  counts_.busy_ns += to_ns(result->compute_s);
-  ShardReport report{.choices = {result->choices.begin(), result->choices.end()},
-                     .checksums = {result->checksums.begin(), result->checksums.end()},
-                     .times = {result->compute_s, std::move(result->all_reduce_s)},
-                     .all_reduce_bytes = result->all_reduce_bytes};
-  for (std::size_t index = 0; index < result->logits.size(); ++index) {
-    report.logits.push_back(checked_logits(result->logits[index], result->first_token,
-                                           setup_.decoder.checked_logit_stride(),
-                                           report.choices[parts_with_logits_[index]]));
-  }
+  counts_.busy_ns += to_ns(result->step_s - result->handover_s);
+  log_.add(orders_.front(), *result);
+  ShardReport report = report_of(orders_.front().step, *result);
+  orders_.pop_front();
+  if (!orders_.empty()) start_next();
   return report;
 }
 
-MergedReport merge(std::vector<ShardReport> reports) {
-  const ShardReport& first = reports.front();
-  MergedReport merged{.checksums = first.checksums,
-                      .logits = std::vector<std::vector<float>>(first.logits.size()),
-                      .all_reduce_bytes = first.all_reduce_bytes};
-  std::vector<kernels::Choice> best = first.choices;
-  for (ShardReport& report : reports) {
-    for (std::size_t part = 0; part < best.size(); ++part) {
-      if (report.choices.at(part).logit > best[part].logit) best[part] = report.choices[part];
-      if (report.checksums.at(part) != first.checksums[part]) ++merged.checksums[part];
-    }
-    for (std::size_t part = 0; part < merged.logits.size(); ++part) {
-      const std::vector<float>& own = report.logits.at(part);
-      merged.logits[part].insert(merged.logits[part].end(), own.begin(), own.end());
-    }
-    merged.times.push_back(std::move(report.times));
+ShardReport Shard::report_of(const engine::Step& step, const engine::StepResult& result) const {
+  const auto owned = [](auto values) { return std::vector(values.begin(), values.end()); };
+  ShardReport report{.choices = owned(result.choices),
+                     .checksums = owned(result.checksums),
+                     .entering_checksums = owned(result.entering_checksums),
+                     .leaving_checksums = owned(result.leaving_checksums),
+                     .step_s = result.step_s};
+  std::ranges::transform(result.picks, std::back_inserter(report.picks), owned);
+  std::size_t read_bytes = setup_.reads.weights;
+  for (const kernels::ExpertTally& layer : result.tallies) {
+    report.wrong_receipts += layer.wrong_receipts;
+    read_bytes += layer.experts * setup_.reads.expert;
   }
-  for (const kernels::Choice& choice : best) merged.tokens.push_back(choice.token);
-  return merged;
-}
-
-void Leader::tell_followers(const engine::Step& step) {
-  if (shard_.shards() == 1) return;
-  const collectives::Bytes bytes = records::encode(step);
-  for (int follower = 1; follower < shard_.shards(); ++follower) shard_.mailbox().send(follower, bytes);
-}
-
-void Leader::submit(const engine::Step& step) {
-  tell_followers(step);
-  shard_.submit(step);
-  missing_ = shard_.shards();
-}
-
-std::optional<MergedReport> Leader::poll() {
-  if (auto own = shard_.poll()) {
-    reports_.front() = std::move(*own);
-    --missing_;
+  for (std::size_t part = 0; part < step.parts.size(); ++part) {
+    read_bytes += (step.parts[part].past + 1) * setup_.reads.cached_token;
+    if (!step.parts[part].wants_logits || result.logits.empty()) continue;
+    report.logits.push_back(checked_logits(result.logits.at(report.logits.size()), result.first_token,
+                                           setup_.decoder.checked_logit_stride(), report.choices[part]));
   }
-  for (; const auto letter = shard_.mailbox().receive(); --missing_)
-    reports_.at(letter->from) = records::decode<ShardReport>(letter->bytes);
-  if (missing_ > 0) return std::nullopt;
-  return merge(std::exchange(reports_, std::vector<ShardReport>(shard_.shards())));
+  report.read_bytes = static_cast<double>(read_bytes);
+  return report;
+}
+
+void Leader::tell_followers(const collectives::Bytes& bytes) {
+  for (int follower = 1; follower < std::ssize(reports_); ++follower) shard_.mailbox().send(follower, bytes);
+}
+
+void Leader::submit(const Order& order) {
+  if (reports_.size() > 1) tell_followers(records::encode(order));
+  shard_.submit(order);
+}
+
+std::optional<MergedReport> Leader::poll(const engine::Step& oldest) {
+  if (auto own = shard_.poll()) reports_.front().push_back(std::move(*own));
+  while (const auto letter = shard_.mailbox().receive())
+    reports_.at(letter->from).push_back(records::decode<ShardReport>(letter->bytes));
+  if (std::ranges::any_of(reports_, [](const auto& waiting) { return waiting.empty(); })) return std::nullopt;
+  std::vector<ShardReport> of_step;
+  for (std::deque<ShardReport>& waiting : reports_) {
+    of_step.push_back(std::move(waiting.front()));
+    waiting.pop_front();
+  }
+  return merge(oldest, shard_.layout(), of_step);
 }
 
 bool Leader::dismiss() {
@@ -109,11 +105,12 @@ bool Follower::step() {
     shard_.mailbox().send(0, records::encode(*report));
     return true;
   }
-  const auto letter = shard_.computing() ? std::nullopt : shard_.mailbox().receive();
+  // Only a pipeline has a further step to send while this one runs.
+  const bool expects_none = shard_.computing() && shard_.layout().stage.count == 1;
+  const auto letter = expects_none ? std::nullopt : shard_.mailbox().receive();
   if (!letter) return false;
-  const auto step = records::decode<engine::Step>(letter->bytes);
-  dismissed_ = step.parts.empty();
-  if (!dismissed_) shard_.submit(step);
+  dismissed_ = letter->bytes.empty();
+  if (!dismissed_) shard_.submit(records::decode<Order>(letter->bytes));
   return true;
 }
 

@@ -67,10 +67,17 @@ class TokenReader final : public AnswerReader {
     const bool whole = std::ssize(stream.tokens) == stream.request.output_tokens;
     if (!whole || end.checksum != stream.checksum) ++account.wrong_checksums;
     const models::SamplePool::Entry& sample = setup_.pool[stream.sent.pool_index];
-    if (sample.check_sample >= 0)
-      account.add_check(setup_.check.output_error(sample.check_sample, end.logits));
+    if (sample.check_sample >= 0) check_logits(stream.server, sample.check_sample, end);
     if (setup_.feed != nullptr) setup_.feed->keep_tokens(stream.sent.pool_index, stream.tokens);
     if (!stream.sent.apart) account.flops += sample.flops;
+  }
+
+  void check_logits(int server, int check_sample, const TokenAnswer::End& end) {
+    const double error = setup_.check.output_error(check_sample, end.logits);
+    // Other picks than the host's explain any error, but for logits that are missing or not finite.
+    if (end.picks.empty() || error == verdict::worst_output_error)
+      setup_.ledger.servers[server].add_check(error);
+    if (!end.picks.empty()) setup_.ledger.keep({server, check_sample, end.logits, end.picks});
   }
 
   void record(const Stream& stream, const TokenAnswer::End& end, int batch, std::int64_t now) {

@@ -37,38 +37,67 @@ engine::Step::Admission TokenScheduler::admit_next() {
   slots_[slot] = {std::move(waiting_.front()), {free_pages_.rbegin(), free_pages_.rbegin() + pages}};
   free_pages_.resize(free_pages_.size() - pages);
   waiting_.pop_front();
-  return {slot, slots_[slot].pages};
+  return {slot, slots_[slot].pages, models::sample_key(slots_[slot].request.prompt)};
 }
 
-TokenScheduler::ScheduledStep TokenScheduler::plan() {
-  ScheduledStep plan;
-  std::vector<engine::Step::Part>& parts = plan.step.parts;
+void TokenScheduler::add_decoding(ScheduledStep& plan) const {
+  const auto decoding =
+      std::ranges::count_if(running_, [&](int slot) { return slots_[slot].prompt_left() == 0; });
+  const auto quota = (decoding + limits_.steps_in_flight - 1) / limits_.steps_in_flight;
   for (const int slot : running_) {
-    if (slots_[slot].produced > 0) parts.push_back({slot, slots_[slot].cached, 1});
+    const Sequence& sequence = slots_[slot];
+    if (sequence.produced > 0 && !sequence.awaits_token && std::ssize(plan.step.parts) < quota)
+      plan.step.parts.push_back({slot, sequence.cached, 1});
   }
-  int room = limits_.step_rows - static_cast<int>(parts.size());
-  for (std::size_t place = 0; room > 0; ++place) {
+}
+
+int TokenScheduler::prompt_budget() const {
+  if (limits_.steps_in_flight == 1) return limits_.step_rows;
+  std::int64_t pending = 0;
+  for (const int slot : running_) pending += slots_[slot].prompt_left();
+  for (std::size_t place = 0; place < std::min(waiting_.size(), free_slots_.size()); ++place)
+    pending += std::ssize(waiting_[place].prompt);
+  // Smaller chunks would be slow products.
+  const int least = (limits_.step_rows + 3) / 4;
+  return static_cast<int>(
+      std::clamp<std::int64_t>(pending / limits_.steps_in_flight, least, limits_.step_rows));
+}
+
+void TokenScheduler::add_prompts(ScheduledStep& plan) {
+  std::vector<engine::Step::Part>& parts = plan.step.parts;
+  int room = std::min(limits_.step_rows - static_cast<int>(parts.size()), prompt_budget());
+  for (std::size_t place = 0; room > 0 && std::ssize(parts) < limits_.step_sequences(); ++place) {
     if (place == running_.size()) {
       if (!can_admit()) break;
       plan.step.admissions.push_back(admit_next());
     }
     const Sequence& sequence = slots_[running_[place]];
-    if (sequence.produced > 0) continue;
-    const int rows = std::min(static_cast<int>(sequence.request.prompt.size()) - sequence.cached, room);
+    const int rows = std::min(sequence.prompt_left(), room);
+    if (rows == 0) continue;
     parts.push_back({running_[place], sequence.cached, rows});
     plan.prompt_rows += rows;
     room -= rows;
   }
+}
+
+TokenScheduler::ScheduledStep TokenScheduler::plan() {
+  ScheduledStep plan;
+  add_decoding(plan);
+  add_prompts(plan);
+  std::vector<engine::Step::Part>& parts = plan.step.parts;
   std::ranges::partition(parts, [](const engine::Step::Part& part) { return part.rows == 1; });
 
   for (engine::Step::Part& part : parts) {
-    const Sequence& sequence = slots_[part.slot];
+    Sequence& sequence = slots_[part.slot];
     const Request& request = sequence.request;
-    const auto rows = sequence.produced > 0 ? std::span(&sequence.last_token, 1)
+    const auto rows = sequence.produced > 0 ? std::span<const std::int32_t>(&sequence.last_token, 1)
                                             : std::span(request.prompt).subspan(part.past, part.rows);
     plan.step.tokens.insert(plan.step.tokens.end(), rows.begin(), rows.end());
-    const bool yields = part.past + part.rows >= std::ssize(request.prompt);
-    part.wants_logits = yields && sequence.produced < std::ssize(request.forced);
+    sequence.cached += part.rows;
+    const bool yields = sequence.awaits_token = sequence.prompt_left() == 0;
+    const bool checked = sequence.produced < std::ssize(request.forced);
+    part.wants_logits = yields && checked;
+    part.wants_picks = request.wants_picks && checked;
     plan.purposes.push_back({request.key, yields, yields && sequence.produced + 1 == request.output_tokens});
   }
   return plan;
@@ -78,8 +107,8 @@ void TokenScheduler::commit(const ScheduledStep& plan, std::span<std::int32_t> t
   for (std::size_t index = 0; index < plan.purposes.size(); ++index) {
     const engine::Step::Part& part = plan.step.parts[index];
     Sequence& sequence = slots_[part.slot];
-    sequence.cached += part.rows;
     if (!plan.purposes[index].yields_token) continue;
+    sequence.awaits_token = false;
     if (part.wants_logits) tokens[index] = sequence.request.forced[sequence.produced];
     sequence.last_token = tokens[index];
     ++sequence.produced;

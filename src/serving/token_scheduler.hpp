@@ -1,6 +1,7 @@
 // Continuous batching: which tokens of which sequences go into a language model's next step.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <deque>
 #include <span>
@@ -13,6 +14,9 @@ namespace hpinfer::serving {
 /// Every step takes one token of each sequence that is decoding, and fills up with chunks of prompts, the
 /// oldest first. Requests are admitted in order, each with all the pages that it will ever need, so that
 /// none starves, none is evicted, and memory cannot run out.
+///
+/// With several steps in flight, each takes an equal part of the sequences that decode and of the prompts
+/// that wait, since a stage is idle for as long as the step before or after its own is longer.
 class TokenScheduler {
  public:
   struct Request {
@@ -20,6 +24,7 @@ class TokenScheduler {
     std::vector<std::int32_t> prompt;
     std::vector<std::int32_t> forced;
     int output_tokens = 1;
+    bool wants_picks = false;  ///< for all the tokens that lead to its checked logits
   };
 
   /// What a part of a step is for.
@@ -40,7 +45,7 @@ class TokenScheduler {
   /// Throws if the whole cache could not hold it.
   void add(Request request);
   [[nodiscard]] bool idle() const { return waiting_.empty() && running_.empty(); }
-  /// Not while idle, and only after the last plan was committed.
+  /// It has no parts if all sequences wait for steps in flight. Plans are committed in their order.
   [[nodiscard]] ScheduledStep plan();
   /// `tokens` is the model's choice for each part. Where a token is forced, it is put in that place.
   void commit(const ScheduledStep& plan, std::span<std::int32_t> tokens);
@@ -51,13 +56,21 @@ class TokenScheduler {
   struct Sequence {
     Request request;
     std::vector<std::int32_t> pages;
-    int cached = 0;
+    int cached = 0;  ///< once the steps in flight are done
     int produced = 0;
     std::int32_t last_token = 0;
+    bool awaits_token = false;
+
+    [[nodiscard]] int prompt_left() const {
+      return std::max(0, static_cast<int>(request.prompt.size()) - cached);
+    }
   };
 
   [[nodiscard]] bool can_admit() const;
   engine::Step::Admission admit_next();
+  void add_decoding(ScheduledStep& plan) const;
+  void add_prompts(ScheduledStep& plan);
+  [[nodiscard]] int prompt_budget() const;
 
   engine::DecoderLimits limits_;
   std::deque<Request> waiting_;

@@ -14,7 +14,11 @@ TokenServer::TokenServer(Setup setup, Exchange& exchange, ServedCounts& counts)
       counts_(counts),
       shard_(setup_.shard, counts),
       leader_(shard_),
-      scheduler_(setup_.limits) {}
+      lockstep_(setup_.leaders),
+      scheduler_(setup_.limits),
+      router_picks_(setup_.shard.decoder.mixture().value_or(models::Mixture{}).routing ==
+                    records::Routing::model),
+      steps_{.faults = std::vector<Faults>(shard_.layout().ranks_per_replica())} {}
 
 int TokenServer::Sampling::next_weight() {
   // A prime, so that the timed steps do not fall into step with requests of a fixed length.
@@ -27,25 +31,45 @@ int TokenServer::Sampling::next_weight() {
 bool TokenServer::step() {
   bool worked = false;
   for (; const auto delivery = exchange_.take_delivery(); worked = true) accept(*delivery);
-  std::optional<MergedReport> report = running_ ? leader_.poll() : std::nullopt;
-  if (!report) {
-    if (running_ || scheduler_.idle()) return worked;
-    start_step();
-    return true;
-  }
-  const TokenScheduler::ScheduledStep done = *std::exchange(running_, std::nullopt);
-  const int weight = running_weight_;
-  scheduler_.commit(done, report->tokens);
+  return end_step() || start_steps() || worked;
+}
+
+bool TokenServer::finish() {
+  clients_done_ = true;
+  return all_done_ && flights_.empty() && leader_.dismiss();
+}
+
+bool TokenServer::end_step() {
+  if (flights_.empty()) return false;
+  std::optional<MergedReport> report = leader_.poll(flights_.front().plan.step);
+  if (!report) return false;
+  const Flight done = std::move(flights_.front());
+  flights_.pop_front();
+  scheduler_.commit(done.plan, report->tokens);
   // The device gets its next step before anything else is done.
-  if (!scheduler_.idle()) start_step();
-  const auto is_request = [&](const TokenScheduler::Purpose& purpose) {
-    return !tickets_.at(purpose.key).apart;
-  };
-  const bool serves_requests = std::ranges::any_of(done.purposes, is_request);
-  stream_tokens(done, *report);
-  count_step(done, *report, weight);
-  if (serves_requests) count_tokens(done, *report);
+  start_steps();
+  count_step(done, *report);
+  stream_tokens(done.plan, *report);
   return true;
+}
+
+bool TokenServer::start_steps() {
+  bool started = false;
+  while (!all_done_ && std::ssize(flights_) < setup_.limits.steps_in_flight) {
+    if (!proposed_) {
+      proposed_ = scheduler_.plan();
+      lockstep_.propose(
+          {proposed_->step.shape(), proposed_->prompt_rows > 0, !clients_done_ || !scheduler_.idle()});
+    }
+    const std::optional<Lockstep::Proposal> agreed = lockstep_.agreed();
+    if (!agreed) break;
+    TokenScheduler::ScheduledStep plan = *std::exchange(proposed_, std::nullopt);
+    all_done_ = !agreed->goes_on;
+    if (agreed->shape.rows == 0) break;
+    start(std::move(plan), *agreed);
+    started = true;
+  }
+  return started;
 }
 
 void TokenServer::accept(const Delivery& delivery) {
@@ -58,7 +82,8 @@ void TokenServer::accept(const Delivery& delivery) {
     scheduler_.add({next_key_,
                     {request.prompt.begin(), request.prompt.end()},
                     {request.forced.begin(), request.forced.end()},
-                    request.output_tokens});
+                    request.output_tokens,
+                    router_picks_});
     const Timing timing{.sent_ns = delivery.header.sent_ns, .received_ns = delivery.received_ns};
     tickets_.emplace(next_key_++, Ticket{.client = delivery.client,
                                          .apart = delivery.header.apart,
@@ -67,24 +92,27 @@ void TokenServer::accept(const Delivery& delivery) {
   exchange_.served(delivery.client);
 }
 
-void TokenServer::start_step() {
-  TokenScheduler::ScheduledStep& plan = running_.emplace(scheduler_.plan());
-  Sampling& sampling = plan.prompt_rows > 0 ? prefill_sampling_ : decode_sampling_;
-  running_weight_ = setup_.account ? sampling.next_weight() : 0;
-  plan.step.timed = running_weight_ > 0;
+void TokenServer::start(TokenScheduler::ScheduledStep plan, const Lockstep::Proposal& agreed) {
+  Sampling& sampling = agreed.has_prompts ? prefill_sampling_ : decode_sampling_;
+  const int weight = shard_.layout().ranks() > 1 ? sampling.next_weight() : 0;
+  plan.step.timed = weight > 0;
+  plan.step.padded_to = agreed.shape;
   const std::int64_t now = now_ns();
-  leader_.submit(plan.step);
+  const auto tokens = std::ranges::count_if(plan.purposes, &TokenScheduler::Purpose::yields_token);
+  leader_.submit({plan.step, agreed.has_prompts, static_cast<int>(tokens), weight});
   for (std::size_t part = 0; part < plan.purposes.size(); ++part) {
     if (plan.step.parts[part].past == 0) tickets_.at(plan.purposes[part].key).began_ns = now;
   }
   steps_.peak_cache_share =
       std::max(steps_.peak_cache_share, 1.0 * scheduler_.pages_in_use() / setup_.limits.pages);
+  flights_.push_back({std::move(plan), agreed.has_prompts, now});
 }
 
 void TokenServer::stream_tokens(const TokenScheduler::ScheduledStep& plan, const MergedReport& report) {
   const std::int64_t now = now_ns();
   std::map<int, TokenAnswer> answers;
   auto logits = report.logits.begin();
+  auto picks = report.picks.begin();
   for (std::size_t part = 0; part < plan.purposes.size(); ++part) {
     const TokenScheduler::Purpose& purpose = plan.purposes[part];
     Ticket& ticket = tickets_.at(purpose.key);
@@ -93,6 +121,10 @@ void TokenServer::stream_tokens(const TokenScheduler::ScheduledStep& plan, const
     if (plan.step.parts[part].wants_logits) {
       end.logits.insert(end.logits.end(), logits->begin(), logits->end());
       ++logits;
+    }
+    if (plan.step.parts[part].wants_picks) {
+      end.picks.insert(end.picks.end(), picks->begin(), picks->end());
+      ++picks;
     }
     if (!purpose.yields_token) continue;
     TokenAnswer& answer = answers[ticket.client];
@@ -108,39 +140,35 @@ void TokenServer::stream_tokens(const TokenScheduler::ScheduledStep& plan, const
   for (const auto& [client, answer] : answers) exchange_.answer(client, answer);
 }
 
-void TokenServer::count_step(const TokenScheduler::ScheduledStep& plan, const MergedReport& report,
-                             int weight) {
-  ++counts_.batches;
-  counts_.batched += std::ssize(plan.purposes);
-  const bool decode = plan.prompt_rows == 0;
-  const auto tokens = std::ranges::count_if(plan.purposes, &TokenScheduler::Purpose::yields_token);
-  const double sent_bytes = setup_.account ? setup_.sent_bytes(report.all_reduce_bytes) : 0;
-  if (weight > 0) {
-    setup_.account->add(
-        {report.times, sent_bytes, static_cast<int>(tokens), decode, static_cast<double>(weight)});
-    all_reduces_per_step_ = static_cast<int>(report.times.front().all_reduce_s.size());
+void TokenServer::count_step(const Flight& flight, const MergedReport& report) {
+  for (std::size_t place = 0; place < report.faults.size(); ++place) {
+    steps_.faults[place].wrong_receipts += report.faults[place].wrong_receipts;
+    steps_.faults[place].wrong_handovers += report.faults[place].wrong_handovers;
   }
-  steps_.summed_bytes += sent_bytes * all_reduces_per_step_ * shard_.shards();
-}
+  // Steps overlap in a pipeline, so each counts from the end of the one before.
+  const std::int64_t now = now_ns();
+  const double added_s = 1e-9 * static_cast<double>(now - std::max(flight.began_ns, last_ended_ns_));
+  last_ended_ns_ = now;
+  steps_.active_s += added_s;
 
-void TokenServer::count_tokens(const TokenScheduler::ScheduledStep& plan, const MergedReport& report) {
-  const bool decode = plan.prompt_rows == 0;
-  double& time_of_kind_s = decode ? steps_.decode_s : steps_.prefill_s;
-  time_of_kind_s += report.times.front().step_s;
-  steps_.prefill_tokens += plan.prompt_rows;
-  if (!decode) return;
-  steps_.decode_tokens += std::ranges::count_if(plan.purposes, &TokenScheduler::Purpose::yields_token);
-  const models::Decoder& decoder = setup_.shard.decoder;
-  std::size_t cached = 0;
-  for (const engine::Step::Part& part : plan.step.parts) cached += part.past + 1;
-  steps_.decode_bytes +=
-      static_cast<double>(decoder.step_weight_bytes(setup_.precision, shard_.shards()) +
-                          cached * decoder.cache_token_bytes(setup_.precision, shard_.shards()));
+  const std::vector<TokenScheduler::Purpose>& purposes = flight.plan.purposes;
+  counts_.batches += purposes.empty() ? 0 : 1;
+  counts_.batched += std::ssize(purposes);
+  const auto is_apart = [&](const TokenScheduler::Purpose& purpose) {
+    return tickets_.at(purpose.key).apart;
+  };
+  if (!purposes.empty() && std::ranges::all_of(purposes, is_apart)) return;
+  double& time_of_kind_s = flight.has_prompts ? steps_.prefill_s : steps_.decode_s;
+  time_of_kind_s += shard_.layout().stage.count > 1 ? added_s : report.step_s;
+  steps_.prefill_tokens += flight.plan.prompt_rows;
+  if (flight.has_prompts) return;
+  steps_.decode_tokens += std::ssize(purposes);
+  steps_.decode_bytes += report.read_bytes;
 }
 
 StepCounts TokenServer::step_counts() const {
   StepCounts counts = steps_;
-  if (setup_.account) counts.traffic = setup_.account->rows();
+  counts.split = shard_.split_counts();
   return counts;
 }
 

@@ -1,10 +1,11 @@
 #pragma once
 
-#include <functional>
+#include <deque>
 #include <optional>
 #include <unordered_map>
 
 #include "serving/exchange.hpp"
+#include "serving/lockstep.hpp"
 #include "serving/messages.hpp"
 #include "serving/shards.hpp"
 #include "serving/token_scheduler.hpp"
@@ -17,18 +18,16 @@ class TokenServer final : public Server {
   struct Setup {
     Shard::Setup shard;
     engine::DecoderLimits limits;
-    models::Precision precision;
-    std::optional<verdict::StepAccount> account;    ///< with several shards
-    std::function<double(std::size_t)> sent_bytes;  ///< by one rank, for a tensor's all-reduce
+    const collectives::Communicator& leaders;  ///< of the replicas that share this one's experts
   };
 
-  /// Collective over the shards.
+  /// Collective over the copy.
   TokenServer(Setup setup, Exchange& exchange, ServedCounts& counts);
 
   bool step() override;
   [[nodiscard]] bool computing() const override { return shard_.computing(); }
   void nap(double seconds) override { shard_.nap(seconds); }
-  [[nodiscard]] bool finish() override { return leader_.dismiss(); }
+  [[nodiscard]] bool finish() override;
   [[nodiscard]] StepCounts step_counts() const override;
 
  private:
@@ -47,25 +46,37 @@ class TokenServer final : public Server {
     int next_weight();
   };
 
+  struct Flight {
+    TokenScheduler::ScheduledStep plan;
+    bool has_prompts = false;  ///< as in `Order`
+    std::int64_t began_ns = 0;
+  };
+
   void accept(const Delivery& delivery);
-  void start_step();
+  /// Each is false if there was nothing to do.
+  bool start_steps();
+  bool end_step();
+  void start(TokenScheduler::ScheduledStep plan, const Lockstep::Proposal& agreed);
   void stream_tokens(const TokenScheduler::ScheduledStep& plan, const MergedReport& report);
-  void count_tokens(const TokenScheduler::ScheduledStep& plan, const MergedReport& report);
-  void count_step(const TokenScheduler::ScheduledStep& plan, const MergedReport& report, int weight);
+  void count_step(const Flight& flight, const MergedReport& report);
 
   Setup setup_;
   Exchange& exchange_;
   ServedCounts& counts_;
   Shard shard_;
   Leader leader_;
+  Lockstep lockstep_;
   TokenScheduler scheduler_;
-  std::optional<TokenScheduler::ScheduledStep> running_;
-  int running_weight_ = 0;
+  bool router_picks_;
+  std::optional<TokenScheduler::ScheduledStep> proposed_;  ///< while its round lasts
+  std::deque<Flight> flights_;
+  bool clients_done_ = false;
+  bool all_done_ = false;  ///< in all replicas that share the experts
+  std::int64_t last_ended_ns_ = 0;
   std::unordered_map<std::int64_t, Ticket> tickets_;
   std::int64_t next_key_ = 0;
   Sampling prefill_sampling_;
   Sampling decode_sampling_;
-  int all_reduces_per_step_ = 0;  ///< known from the first step, which is timed
   StepCounts steps_;
 };
 

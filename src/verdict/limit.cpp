@@ -3,12 +3,11 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <map>
 #include <optional>
 #include <string_view>
 #include <vector>
 
-#include "records/text.hpp"
+#include "verdict/limit_parts.hpp"
 #include "verdict/validity.hpp"
 
 namespace hpinfer::verdict {
@@ -18,98 +17,9 @@ using records::TrafficRow;
 using Hosts = std::span<const std::string>;
 using Rows = std::vector<TrafficRow>;
 
-/// A rank is slow once the others lose this share of their time to it.
-constexpr double slow_share = 0.2;
 constexpr double saturated_share = 0.85;
 /// A part that takes less of the time than this is not named.
 constexpr double telling_share = 1.0 / 3;
-
-struct Limit {
-  std::string part;
-  std::string sentence;
-};
-
-/// Sums over ranks, of which only the ratios matter.
-struct Times {
-  int ranks = 0;
-  double whole = 0;
-  double compute = 0;
-  double waiting = 0;
-  double latency = 0;
-  double wire = 0;
-  double bytes_per_s = 0;
-
-  void add(const TrafficRow& row) {
-    ++ranks;
-    whole += row.whole_ms;
-    compute += row.compute_ms;
-    waiting += row.waiting_ms;
-    latency += row.latency_ms;
-    wire += row.wire_ms;
-    bytes_per_s += row.link_bytes_per_s.value_or(0);
-  }
-  [[nodiscard]] double exchange() const { return latency + wire; }
-};
-
-Times times_of(const Rows& rows) {
-  Times times;
-  for (const TrafficRow& row : rows) times.add(row);
-  return times;
-}
-
-Rows rows_of(const TestResult& test, std::string_view kind) {
-  Rows rows;
-  std::ranges::copy_if(test.traffic, std::back_inserter(rows),
-                       [&](const TrafficRow& row) { return row.kind == kind; });
-  return rows;
-}
-
-std::string percent(double part, double whole = 1) { return fmt::format("{:.0f}%", 100 * part / whole); }
-
-Limit link_limit(const Times& times, std::string_view period) {
-  const std::string link = records::format_bytes(times.bytes_per_s / times.ranks) + "/s";
-  if (times.wire >= times.latency) {
-    return {"network", fmt::format("Link bandwidth is the limit: at {}, bytes are on the wire for {} of {}.",
-                                   link, percent(times.wire, times.whole), period)};
-  }
-  return {"network",
-          fmt::format("Link latency is the limit: it takes {} of {}, and the bytes only {} at {}.",
-                      percent(times.latency, times.whole), period, percent(times.wire, times.whole), link)};
-}
-
-/// The shard that its group waits for most, if that costs more than the exchange does.
-std::optional<Limit> slow_shard(const Rows& rows, std::string_view period, Hosts hosts) {
-  std::map<int, Times> groups;
-  for (const TrafficRow& row : rows) groups[row.group].add(row);
-  std::optional<Limit> limit;
-  double worst = slow_share;
-  for (const TrafficRow& row : rows) {
-    const Times& group = groups[row.group];
-    const double others_waiting = (group.waiting - row.waiting_ms) / (group.ranks - 1);
-    const double lost = (others_waiting - row.waiting_ms) * group.ranks / group.whole;
-    if (lost < worst || lost < group.exchange() / group.whole) continue;
-    worst = lost;
-    limit = {
-        "device",
-        fmt::format("A slow rank is the limit: the rest of its group waits for rank {} on {} for {} of {}.",
-                    row.rank, hosts[row.rank], percent(lost), period)};
-  }
-  return limit;
-}
-
-Limit step_limit(const Rows& rows, std::string_view period, Hosts hosts) {
-  if (const auto slow = slow_shard(rows, period, hosts)) return *slow;
-  const Times times = times_of(rows);
-  if (times.exchange() > std::max(times.compute, times.waiting)) return link_limit(times, period);
-  if (times.waiting > times.compute) {
-    return {"host",
-            fmt::format("Waiting is the limit: the ranks take turns at being late, which costs {} of {}.",
-                        percent(times.waiting, times.whole), period)};
-  }
-  return {"device", fmt::format("Compute is the limit: it takes {} of {}, waiting {} and the exchange {}.",
-                                percent(times.compute, times.whole), period,
-                                percent(times.waiting, times.whole), percent(times.exchange(), times.whole))};
-}
 
 /// A server that is always busy while the others have time to spare.
 std::optional<Limit> slow_server(const Rows& rows, Hosts hosts) {
@@ -188,8 +98,8 @@ Limit limit_of(const TestResult& test, Hosts hosts) {
   const Rows prefill = rows_of(test, "prefill");
   const bool mostly_prefill =
       decode.empty() || (test.tokens && test.tokens->prefill_s > test.tokens->decode_s);
-  if (mostly_prefill && !prefill.empty()) return step_limit(prefill, "a prefill step", hosts);
-  if (!decode.empty()) return step_limit(decode, "a token's time", hosts);
+  if (mostly_prefill && !prefill.empty()) return step_limit(test, "prefill", hosts);
+  if (!decode.empty()) return step_limit(test, "decode", hosts);
   return batch_limit(test, hosts);
 }
 

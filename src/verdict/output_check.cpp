@@ -35,7 +35,10 @@ OutputCheck::OutputCheck(std::vector<std::vector<float>> expected) : expected_(s
 }
 
 double OutputCheck::output_error(int check_sample, std::span<const float> output) const {
-  const std::vector<float>& expected = expected_.at(check_sample);
+  return error_between(expected_.at(check_sample), output);
+}
+
+double OutputCheck::error_between(std::span<const float> expected, std::span<const float> output) const {
   if (output.size() != expected.size()) return worst_output_error;
   const double residual = distance(output, expected) / spread_;
   return residual < worst_output_error ? residual : worst_output_error;

@@ -21,6 +21,8 @@ class OutputCheck {
   /// The error over the spread between the check samples' outputs. All samples' outputs share a large common
   /// part, so that an error relative to the output itself could not tell another's answer from rounding.
   [[nodiscard]] double output_error(int check_sample, std::span<const float> output) const;
+  /// The same, against another output of the host's for a check sample.
+  [[nodiscard]] double error_between(std::span<const float> expected, std::span<const float> output) const;
 
  private:
   std::vector<std::vector<float>> expected_;
@@ -28,5 +30,7 @@ class OutputCheck {
 };
 
 double output_error_limit(records::Precision precision);
+/// Of `records::Replay::pick_error`, which is the worst of many thousands where a residual is a mean.
+inline double pick_error_limit(records::Precision precision) { return 5 * output_error_limit(precision); }
 
 }  // namespace hpinfer::verdict

@@ -50,6 +50,26 @@ Finding damaged(const RankRow& row) {
   return fmt::format("gave {} answers whose checksum is not that of the input sent", row.wrong_checksums);
 }
 
+Finding misrouted(const RankRow& row) {
+  if (row.wrong_receipts == 0) return std::nullopt;
+  return fmt::format("got tokens back {} times that their experts had not served as they were sent",
+                     row.wrong_receipts);
+}
+
+Finding mishandled(const RankRow& row) {
+  if (row.wrong_handovers == 0) return std::nullopt;
+  return fmt::format(
+      "failed {} times to get the rows that were sent to its stage, or to run its layers on them",
+      row.wrong_handovers);
+}
+
+Finding mispicked(const RankRow& row, const TestResult& test) {
+  if (!test.replay || row.pick_error.value_or(0) <= test.replay->pick_error_limit) return std::nullopt;
+  return fmt::format(
+      "picked experts that the router does not favour, with a pick error of {:.3g} (limit {:g})",
+      *row.pick_error, test.replay->pick_error_limit);
+}
+
 Finding unchecked(const RankRow& row, const TestResult& test) {
   const bool checked = row.served > 0 && (!test.residual_limit || row.probes > 0);
   if (!row.serves || checked) return std::nullopt;
@@ -58,7 +78,7 @@ Finding unchecked(const RankRow& row, const TestResult& test) {
 
 Finding inaccurate(const RankRow& row, const TestResult& test) {
   if (!row.residual || *row.residual <= *test.residual_limit) return std::nullopt;
-  const bool split = test.settings.tensor_parallel > 1;
+  const bool split = test.settings.splits_model();
   return fmt::format("{}failed the output check with a residual of {:.3g} (limit {:g})",
                      split ? "and the ranks that share its model " : "", *row.residual, *test.residual_limit);
 }
@@ -222,13 +242,16 @@ void judge_stream(TestResult& test) {
 }  // namespace
 
 bool answered_wrongly(const RankRow& row, const TestResult& test) {
-  return misaddressed(row) || damaged(row) || inaccurate(row, test);
+  return misaddressed(row) || damaged(row) || misrouted(row) || mishandled(row) || mispicked(row, test) ||
+         inaccurate(row, test);
 }
 
 std::vector<std::string> wrong_answers(const TestResult& test, std::span<const std::string> hosts) {
   std::vector<std::string> reasons = test.endpoint ? wrong_server_answers(test) : std::vector<std::string>();
-  for (const auto find : {miscounted, misaddressed, damaged}) add_rank_findings(reasons, test, hosts, find);
-  add_rank_findings(reasons, test, hosts, [&](const RankRow& row) { return inaccurate(row, test); });
+  for (const auto find : {miscounted, misaddressed, damaged, misrouted, mishandled})
+    add_rank_findings(reasons, test, hosts, find);
+  for (const auto find : {inaccurate, mispicked})
+    add_rank_findings(reasons, test, hosts, [&](const RankRow& row) { return find(row, test); });
   return reasons;
 }
 

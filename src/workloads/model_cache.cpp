@@ -14,39 +14,80 @@ namespace hpinfer::workloads {
 
 using Outputs = std::vector<std::vector<float>>;
 
-/// The first few ranks each work out some of them.
+namespace {
+
+/// Collective. The first few ranks run `work` together, each with a share of the model's experts.
+void share_experts(Team& team, const std::string& phase, const models::Mixture& mixture,
+                   const std::function<void(const engine::SharedExperts&)>& work) {
+  // Each repeats the attention, so more would gain little.
+  constexpr int most_workers = 32;
+  const int rank = team.world().rank();
+  const int count = std::min({team.world().size(), mixture.experts, most_workers});
+  team.together(phase, [&] {
+    const collectives::Communicator workers = team.world().split(rank < count ? 0 : 1);
+    if (rank < count) work({{rank, count}, [&](std::span<float> values) { workers.sum(values); }});
+    team.world().barrier();
+  });
+}
+
+std::optional<models::Mixture> mixture_of(const models::Model& model) {
+  return model.decoder() == nullptr ? std::nullopt : model.decoder()->mixture();
+}
+
+}  // namespace
+
+/// The first few ranks each work out some of them, or some of the experts for all of them.
 const Outputs& ModelCache::host_answers(const models::Model& model, const std::string& name,
                                         bool fp8_weights) {
   const auto [entry, is_new] = answers_.try_emplace({&model, fp8_weights});
   Outputs& all = entry->second;
   if (!is_new) return all;
+  const std::string phase = fmt::format("working out the answers of {} on the host", name);
+  const auto samples = model.check_samples();
+  const auto outputs_of = [&](std::span<const std::vector<std::byte>> some,
+                              const engine::SharedExperts& shared) {
+    return engine::host_outputs(model, some, hardware_.binding().threads, team_.heartbeat(), fp8_weights,
+                                shared);
+  };
+  if (const auto mixture = mixture_of(model)) {
+    share_experts(team_, phase, *mixture, [&](const auto& shared) { all = outputs_of(samples, shared); });
+    ranks::broadcast(team_.world(), all);
+    return all;
+  }
   Outputs own;
-  team_.agree(fmt::format("working out the answers of {} on the host", name), [&] {
-    const auto samples = model.check_samples();
+  team_.agree(phase, [&] {
     const std::size_t workers = std::min<std::size_t>(samples.size(), team_.world().size());
     const std::size_t rank = team_.world().rank();
     if (rank >= workers) return;
     const std::size_t first = rank * samples.size() / workers;
-    const auto share = std::span(samples).subspan(first, (rank + 1) * samples.size() / workers - first);
-    own = engine::host_outputs(model, share, hardware_.binding().threads, team_.heartbeat(), fp8_weights);
+    own = outputs_of(std::span(samples).subspan(first, (rank + 1) * samples.size() / workers - first), {});
   });
   for (const Outputs& part : ranks::all_gather(team_.world(), own)) ranks::append(all, part);
   return all;
 }
 
-/// On one rank, so that all get the same scales whatever their CPUs.
+/// All get the scales of one rank, whatever their CPUs.
 models::Precision ModelCache::calibrated(const RankTest& test) {
   models::Precision precision = test.precision;
   if (!is_8_bit(precision.products)) return precision;
-  std::vector<float>& ranges = ranges_[test.model.get()];
+  NamedRanges& ranges = ranges_[test.model.get()];
   if (ranges.empty()) {
-    team_.agree(fmt::format("calibrating {} for 8 bits", test.settings.model), [&] {
-      if (team_.leads())
-        ranges = engine::calibrate(*test.model, hardware_.binding().threads, team_.heartbeat());
-    });
+    const std::string phase = fmt::format("calibrating {} for 8 bits", test.settings.model);
+    const auto calibrate = [&](const engine::SharedExperts& shared) {
+      for (const auto& [name, range] :
+           engine::calibrate(*test.model, hardware_.binding().threads, team_.heartbeat(), shared))
+        ranges.push_back({name, range});
+    };
+    if (const auto mixture = mixture_of(*test.model)) {
+      share_experts(team_, phase, *mixture, calibrate);
+    } else {
+      team_.agree(phase, [&] {
+        if (team_.leads()) calibrate({});
+      });
+    }
     ranks::broadcast(team_.world(), ranges);
   }
-  precision.ranges = ranges;
+  for (const auto& [name, range] : ranges) precision.ranges[name] = range;
   return precision;
 }
 

@@ -31,13 +31,19 @@ class ModelCache {
   void unload() { workload_.reset(); }
 
  private:
+  struct NamedRange {
+    std::string name;
+    float range = 0;
+  };
+  using NamedRanges = std::vector<NamedRange>;
+
   models::Precision calibrated(const RankTest& test);
 
   Team& team_;
   Hardware& hardware_;
   ranks::Progress& progress_;
   std::map<std::pair<const models::Model*, bool>, std::vector<std::vector<float>>> answers_;
-  std::map<const models::Model*, std::vector<float>> ranges_;
+  std::map<const models::Model*, NamedRanges> ranges_;
   std::unique_ptr<Workload> workload_;
   std::string engine_identity_;
   verdict::OutputCheck check_;

@@ -10,8 +10,9 @@ import pytest
 @pytest.mark.parametrize("bytes_per_s", [12.5e6, 37.5e6])
 def test_fitted_bandwidth_is_the_shaped_rate(shaped_link, bytes_per_s):
     shaped_link.shape(bytes_per_s)
-    command = shaped_link.launch([os.environ["ALL_REDUCE_RANKS"], "--gtest_filter=LinkFit.*"])
+    command = shaped_link.launch([os.environ["GROUP_RANKS"], "--gtest_filter=LinkFit.*"])
     printed = subprocess.check_output(command, text=True, timeout=60)
     print(printed)  # pytest -s shows the fits
     fitted = {name: float(rate) for name, rate in re.findall(r"^fit (\S+) \S+ (\S+)$", printed, re.MULTILINE)}
-    assert fitted == pytest.approx({"all-reduce": bytes_per_s, "transport": bytes_per_s}, rel=0.15)
+    kinds = ("all-reduce", "all-gather", "send", "transport")
+    assert fitted == pytest.approx(dict.fromkeys(kinds, bytes_per_s), rel=0.15)

@@ -99,15 +99,16 @@ TEST(DecoderEngine, TimesEachOfTheFewestAllReduces) {
     EXPECT_EQ(counts_of(group).combined_cold_steps, 0);
     Step step = first_step(1);
     group.sum.sums = 0;
-    EXPECT_THAT(group.run(step).back().all_reduce_s, testing::IsEmpty());
+    EXPECT_THAT(group.run(step).back().exchange_s, testing::IsEmpty());
     EXPECT_EQ(group.sum.sums, sums);
     step.timed = true;
     const StepResult result = group.run(step).back();
-    EXPECT_THAT(result.all_reduce_s, testing::AllOf(testing::SizeIs(sums), testing::Each(testing::Gt(0))));
-    EXPECT_LT(std::reduce(result.all_reduce_s.begin(), result.all_reduce_s.end()), result.compute_s);
-    EXPECT_EQ(result.all_reduce_bytes, 64U * 4);
-    EXPECT_EQ(group.run(first_step(30)).back().all_reduce_bytes,
-              largest_all_reduce_bytes(*small_model(family), DataType::fp32, tight));
+    EXPECT_THAT(result.exchange_s, testing::AllOf(testing::SizeIs(sums), testing::Each(testing::Gt(0))));
+    EXPECT_LT(std::reduce(result.exchange_s.begin(), result.exchange_s.end()), result.step_s);
+    EXPECT_EQ(result.bucket_rows, 1);
+    EXPECT_THAT(exchanges_in_step(*small_model(family), DataType::fp32, models::layout_of(2)),
+                testing::AllOf(testing::SizeIs(sums),
+                               testing::Each(testing::Field(&ExchangeSize::row_bytes, 64 * 4))));
   }
 }
 
@@ -115,8 +116,8 @@ TEST(DecoderEngine, TunesWithoutTheOtherShards) {
   WatchedBackend gpu;
   int calls = 0;
   const auto model = small_model(Family::llama);
-  const auto engine =
-      make_decoder_engine(*model, gpu, {DataType::fp32, {1, 2}, tight, [&](auto&&...) { ++calls; }}, {});
+  const auto engine = make_decoder_engine(
+      *model, gpu, {DataType::fp32, {.tensor = {1, 2}}, tight, [&](auto&&...) { ++calls; }}, {});
   engine->tune();
   EXPECT_EQ(calls, 0);
   engine->warm();
@@ -169,15 +170,16 @@ TEST(DecoderEngine, ItsEstimateOfMemoryIsAnUpperOneAndTight) {
   const DecoderLimits roomy{.sequences = 2, .step_rows = 2, .pages = 10'000};
   const auto small = small_model(Family::gptj);
   Group group(*small, open_watched, DataType::fp32, 1, roomy);
-  EXPECT_LE(counts_of(group).allocated_bytes, decoder_bytes_needed(*small, DataType::fp32, 1, roomy));
+  EXPECT_LE(counts_of(group).allocated_bytes, decoder_bytes_needed(*small, DataType::fp32, {}, roomy));
   EXPECT_GT(counts_of(group).allocated_bytes, 600'000'000U);
 
   const auto large = models::open_model({.model = "llama3.1-70b"});
   for (const int shards : {2, 4}) {
     const DecoderLimits limits{.sequences = 256, .step_rows = 2048, .pages = 20'000};
-    const double cache = 16.0 * limits.pages * large->decoder()->cache_token_bytes(DataType::bf16, shards);
+    const double cache = 16.0 * limits.pages *
+                         large->decoder()->step_reads(DataType::bf16, models::layout_of(shards)).cached_token;
     const double least = cache + 2.0 * large->parameters() / shards;
-    EXPECT_THAT(decoder_bytes_needed(*large, DataType::bf16, shards, limits) - least,
+    EXPECT_THAT(decoder_bytes_needed(*large, DataType::bf16, models::layout_of(shards), limits) - least,
                 testing::AllOf(testing::Gt(1e9), testing::Lt(4e9)));
   }
 }

@@ -5,6 +5,7 @@
 #include <barrier>
 #include <cmath>
 #include <future>
+#include <iterator>
 #include <map>
 #include <numeric>
 #include <random>
@@ -23,13 +24,14 @@ class LocalSum {
  public:
   explicit LocalSum(int shards) : tensors_(shards), calls_(shards), barrier_(shards) {}
 
-  engine::AllReduce of(int shard) {
-    return [this, shard](kernels::Stream& stream, void* data, std::size_t count, kernels::DataType type) {
+  engine::Exchanger of(int shard) {
+    return [this, shard](kernels::Stream& stream, const kernels::ExchangeCall& call) {
+      stream.copy(call.output, call.input, call.part_bytes);
       if (drops && drops(calls_[shard]++)) return;
       stream.call([=, this] {
-        tensors_[shard] = data;
+        tensors_[shard] = call.output;
         barrier_.arrive_and_wait();
-        if (shard == 0) add(count, type);
+        if (shard == 0) add(call.part_bytes / size_of(call.type), call.type);
         barrier_.arrive_and_wait();
       });
     };
@@ -67,8 +69,8 @@ struct Group {
       : limits(bounds), stride(model.decoder()->checked_logit_stride()), sum(shards) {
     for (int shard = 0; shard < shards; ++shard) {
       kernels::Backend& backend = *backends.emplace_back(open());
-      engines.push_back(engine::make_decoder_engine(model, backend,
-                                                    {precision, {shard, shards}, limits, sum.of(shard)}, {}));
+      engines.push_back(engine::make_decoder_engine(
+          model, backend, {precision, {.tensor = {shard, shards}}, limits, sum.of(shard)}, {}));
       engines.back()->tune();
     }
     std::vector<std::future<void>> warming;
@@ -101,6 +103,7 @@ struct Generated {
   std::vector<std::int32_t> tokens;  ///< as chosen, forced or not
   std::vector<float> logits;         ///< the checked ones
   std::uint64_t checksum = 0;
+  std::vector<std::int16_t> picks;
 };
 
 /// A scheduler that shuffles all it may: the pages, the order of the parts, and the sizes of chunks. A check
@@ -142,7 +145,8 @@ class Generator {
     const int pages = models::pages_for(static_cast<int>(request.prompt.size()) + wanted - 1);
     if (slots_.empty() || pages > std::ssize(pages_)) return false;
     std::ranges::shuffle(pages_, random_);
-    step.admissions.push_back({slots_.back(), {pages_.end() - pages, pages_.end()}});
+    step.admissions.push_back(
+        {slots_.back(), {pages_.end() - pages, pages_.end()}, models::sample_key(request.prompt)});
     running_.emplace(slots_.back(), Sequence{request,
                                              &answer,
                                              wanted,
@@ -159,7 +163,8 @@ class Generator {
       const int left = static_cast<int>(sequence.text.size()) - sequence.cached;
       const int rows = std::min(left, 1 + static_cast<int>(random_() % (spare + 1)));
       spare -= rows - 1;
-      step.parts.push_back({slot, sequence.cached, rows, rows == left && !sequence.request.forced.empty()});
+      const bool checked = !sequence.request.forced.empty();
+      step.parts.push_back({slot, sequence.cached, rows, checked && rows == left, checked});
     }
     std::ranges::shuffle(step.parts, random_);
     std::ranges::partition(step.parts, [](const engine::Step::Part& part) { return part.rows == 1; });
@@ -171,9 +176,12 @@ class Generator {
 
   void take(const engine::Step& step, const std::vector<engine::StepResult>& results) {
     std::size_t with_logits = 0;
+    std::size_t with_picks = 0;
     for (std::size_t part = 0; part < step.parts.size(); ++part) {
       Sequence& sequence = running_.at(step.parts[part].slot);
       sequence.answer->checksum += results.back().checksums[part];
+      if (step.parts[part].wants_picks)
+        std::ranges::copy(results.front().picks.at(with_picks++), std::back_inserter(sequence.answer->picks));
       sequence.cached += step.parts[part].rows;
       if (sequence.cached < std::ssize(sequence.text)) continue;
       if (step.parts[part].wants_logits) add_logits(results, with_logits++, sequence.answer->logits);
@@ -268,7 +276,8 @@ class FaultRig {
 };
 
 /// `config` at its own depth, and narrow enough to run in a moment.
-inline std::unique_ptr<models::Model> narrow_model(models::DecoderConfig config, std::int64_t seed) {
+inline std::unique_ptr<models::Model> narrow_model(models::DecoderConfig config, std::int64_t seed,
+                                                   std::optional<records::Routing> routing = {}) {
   const bool gptj = config.family == models::Family::gptj;
   config.width = 256;
   config.heads = 8;
@@ -276,13 +285,14 @@ inline std::unique_ptr<models::Model> narrow_model(models::DecoderConfig config,
   config.head_size = 32;
   config.rotary_size = gptj ? 8 : 32;
   config.inner_width = gptj ? 1024 : 896;
+  if (config.experts > 0) config.inner_width = 32;
   config.vocabulary = 1024;
-  return models::make_language_model(config, models::tiny_workload, {.seed = seed});
+  return models::make_language_model(config, models::tiny_workload, {.seed = seed, .routing = routing});
 }
 
 inline int sums_per_step(const models::Model& model) {
-  return static_cast<int>(std::ranges::count_if(
-      model.decoder()->shard_graph({0, model.decoder()->splits().back()}, 1).nodes, &models::Node::summed));
+  const models::ParallelLayout layout = models::layout_of(model.decoder()->splits().back());
+  return static_cast<int>(engine::exchanges_in_step(model, {}, layout).size());
 }
 
 }  // namespace hpinfer::runs

@@ -66,7 +66,7 @@ TEST_P(EightBit, ProbesTellRoundingFromFaultsAndFromBadScales) {
     // Without any rounding it would be about 1e-6.
     EXPECT_THAT(worst(*model), testing::AllOf(testing::Gt(0.005), testing::Lt(limit)));
     EXPECT_GT(worst(without_block(*model, block_names(model->graph()).back())), limit);
-    for (float& range : precision.ranges) range /= 64;
+    for (auto& [name, range] : precision.ranges) range /= 64;
     EXPECT_GT(worst(*model), limit);
   }
 }
@@ -84,18 +84,26 @@ TEST_P(EightBit, WeightsTakeAByteEachAndTheCacheStaysWide) {
   const models::Precision precision(GetParam(), DataType::fp16);
   const double head = 128256.0 * 4096;
   const double norms = 65.0 * 4096;
-  EXPECT_EQ(model->decoder()->step_weight_bytes(precision, 1),
+  EXPECT_EQ(model->decoder()->step_reads(precision, {}).weights,
             static_cast<double>(model->parameters()) + norms);
-  EXPECT_EQ(model->decoder()->step_weight_bytes(DataType::fp16, 1),
+  EXPECT_EQ(model->decoder()->step_reads(DataType::fp16, {}).weights,
             2 * (static_cast<double>(model->parameters()) - head));
-  EXPECT_EQ(model->decoder()->cache_token_bytes(precision, 1), 2 * 2 * 32 * 8 * 128);
+  EXPECT_EQ(model->decoder()->step_reads(precision, {}).cached_token, 2 * 2 * 32 * 8 * 128);
 }
 
 TEST(EightBits, CalibrationIsTheSameOnAnyNumberOfThreads) {
   const auto model = narrow_bert();
-  const std::vector<float> ranges = calibrate(*model, 1, {});
+  const models::Ranges ranges = calibrate(*model, 1, {});
   EXPECT_EQ(std::ssize(ranges), model->graph().size());
   EXPECT_EQ(calibrate(*model, 3, {}), ranges);
+}
+
+TEST(EightBits, NoTwoNodesShareTheNameThatTheirRangeGoesBy) {
+  for (const models::BuiltinModel& builtin : models::builtin_models()) {
+    const models::Graph graph = models::open_model({.model = builtin.name})->graph();
+    std::set<std::string> names;
+    for (const models::Node& node : graph.nodes) EXPECT_TRUE(names.insert(node.name).second) << node.name;
+  }
 }
 
 TEST(EightBits, AnOddWidthIsNamed) {

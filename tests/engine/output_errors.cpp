@@ -1,10 +1,11 @@
 // output_errors PRECISION MODEL SEED...: how far apart the output check holds rounding and faults, for
-// docs/reference/models.md. MODEL may also be narrow-gptj, narrow-8b or narrow-70b. What the cpu backend
-// lacks runs on the reference.
+// docs/reference/models.md. MODEL may also be narrow-gptj, narrow-8b, narrow-70b or narrow-235b. What the cpu
+// backend lacks runs on the reference.
 #include <fmt/format.h>
 
 #include <cmath>
 #include <exception>
+#include <ranges>
 
 #include "tests/engine/decoder_runs.hpp"
 
@@ -13,6 +14,8 @@ namespace {
 using namespace hpinfer;
 using namespace hpinfer::runs;
 using kernels::DataType;
+
+float largest_of(const models::Ranges& ranges) { return std::ranges::max(ranges | std::views::values); }
 
 void print_batch_row(const records::TestSettings& settings, const models::Model& model, DataType type) {
   const auto backend = open_for(type);
@@ -38,7 +41,7 @@ void print_batch_row(const records::TestSettings& settings, const models::Model&
       text ? fmt::format("{:.2f}", output_errors(with_uniform_attention(model)).first) : "";
   fmt::print("| {} | {} | {:.3f} | {:.2f} | {} | {:.2f} | {:.0f} |\n", settings.model, settings.seed,
              output_errors(model).second, skipped, uniform, swapped,
-             std::ranges::max(engine::calibrate(model, 1, {})));
+             largest_of(engine::calibrate(model, 1, {})));
 }
 
 void print_decoder_row(const records::TestSettings& settings, const models::Model& model, DataType type) {
@@ -60,6 +63,7 @@ std::unique_ptr<models::Model> open(const records::TestSettings& settings) {
   if (settings.model == "narrow-gptj") return narrow_model(models::gptj_6b, settings.seed);
   if (settings.model == "narrow-8b") return narrow_model(models::llama31_8b, settings.seed);
   if (settings.model == "narrow-70b") return narrow_model(models::llama31_70b, settings.seed);
+  if (settings.model == "narrow-235b") return narrow_model(models::qwen3_235b_a22b, settings.seed);
   return models::open_model(settings);
 }
 

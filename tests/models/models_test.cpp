@@ -9,8 +9,10 @@
 #include "kernels/host/host_device.hpp"
 #include "kernels/host/precision.hpp"
 #include "kernels/random.hpp"
+#include "kernels/routing.hpp"
 #include "models/decoder.hpp"
 #include "models/graph.hpp"
+#include "models/language_model.hpp"
 #include "models/sample_pool.hpp"
 #include "records/errors.hpp"
 
@@ -63,7 +65,8 @@ TEST(LanguageModels, HaveThePublicCounts) {
         PublicShape{"llama2-7b", 6'738'415'616, 32, 4096, 4096, 3, 11008, 32000, {1, 2, 4, 8, 16, 32}},
         PublicShape{"llama2-70b", 68'976'648'192, 80, 8192, 1024, 3, 28672, 32000, eight},
         PublicShape{"llama3.1-8b", 8'030'261'248, 32, 4096, 1024, 3, 14336, 128256, eight},
-        PublicShape{"llama3.1-70b", 70'553'706'496, 80, 8192, 1024, 3, 28672, 128256, eight}}) {
+        PublicShape{"llama3.1-70b", 70'553'706'496, 80, 8192, 1024, 3, 28672, 128256, eight},
+        PublicShape{"llama3.1-405b", 405'853'388'800, 126, 16384, 1024, 3, 53248, 128256, eight}}) {
     SCOPED_TRACE(shape.name);
     const auto model = open(shape.name);
     const Decoder& decoder = *model->decoder();
@@ -78,11 +81,77 @@ TEST(LanguageModels, HaveThePublicCounts) {
     EXPECT_EQ(decoder.request_flops(9, 3),
               decoder.flops(0, 9, true) + decoder.flops(9, 1, true) + decoder.flops(10, 1, true));
     const double read = 2 * (static_cast<double>(shape.parameters) - table);
-    EXPECT_EQ(decoder.step_weight_bytes(kernels::DataType::bf16, 1), read);
-    EXPECT_NEAR(decoder.step_weight_bytes(kernels::DataType::bf16, 4) / read, 0.25, 1e-4);
-    EXPECT_EQ(decoder.cache_token_bytes(kernels::DataType::bf16, 4), shape.layers * shape.kv_width);
+    EXPECT_EQ(decoder.step_reads(kernels::DataType::bf16, {}).weights, read);
+    const StepReads quarter = decoder.step_reads(kernels::DataType::bf16, layout_of(4));
+    EXPECT_NEAR(quarter.weights / read, 0.25, 1e-4);
+    EXPECT_EQ(quarter.cached_token, shape.layers * shape.kv_width);
   }
   EXPECT_NEAR(open("llama-tiny")->parameters(), 20e6, 1e6);
+}
+
+struct PublicMixture {
+  const char* name;
+  std::int64_t parameters;  ///< of the checkpoint on the Hugging Face hub
+  double active_billions;   ///< as its makers give them, with both embeddings
+  double width, vocabulary;
+};
+
+TEST(LanguageModels, CountOnlyTheExpertsThatATokenUses) {
+  for (const PublicMixture& shape : {PublicMixture{"mixtral-8x7b", 46'702'792'704, 12.88, 4096, 32000},
+                                     PublicMixture{"qwen3-30b-a3b", 30'532'122'624, 3.35, 2048, 151'936},
+                                     PublicMixture{"qwen3-235b-a22b", 235'093'634'560, 22.19, 4096, 151'936},
+                                     PublicMixture{"qwen3-32b", 32'762'123'264, 32.76, 5120, 151'936}}) {
+    SCOPED_TRACE(shape.name);
+    const auto model = open(shape.name);
+    EXPECT_EQ(model->parameters(), shape.parameters);
+    // The first token attends to itself alone, and the embedding is read and not multiplied.
+    const double multiplied = model->decoder()->flops(0, 1, true) / 2;
+    EXPECT_NEAR((multiplied + shape.width * shape.vocabulary) / 1e9, shape.active_billions, 0.007);
+  }
+}
+
+TEST(LanguageModels, HoldEachLayersWeightsOnceOverTheRanksOfALayout) {
+  const auto model = open("moe-tiny");
+  const auto products = [&](const ParallelLayout& layout) {
+    std::array<std::size_t, 2> dense_and_experts{};
+    for (const Graph graph = model->decoder()->shard_graph(layout, 1); const Node& node : graph.nodes) {
+      if (node.name.ends_with("qkv") && layout.expert.is_first())
+        dense_and_experts[0] += weight_count(node.op);
+      if (node.name.ends_with("experts")) dense_and_experts[1] += weight_count(node.op);
+    }
+    return dense_and_experts;
+  };
+  std::array<std::size_t, 2> all{};
+  const ParallelLayout layout = layout_of(2, 4, 3);
+  for (int place = 0; place < layout.ranks(); ++place)
+    std::ranges::transform(all, products(layout.at(place)), all.begin(), std::plus());
+  EXPECT_THAT(all, testing::ElementsAre(4 * 512 * (16 + 2 * 8) * 32, 4 * 16 * 3 * 512 * 256));
+  for (const ParallelLayout& bad : {layout_of(3), layout_of(1, 3), layout_of(1, 1, 5)})
+    EXPECT_THROW(std::ignore = model->decoder()->shard_graph(bad, 1), std::invalid_argument);
+}
+
+/// The share of 4,096 tokens that pick each expert of the first layer, the most popular first.
+std::vector<double> popularity(records::Routing routing) {
+  const Graph graph = open_model({.model = "qwen3-30b-a3b", .routing = routing})->graph();
+  const auto& route = graph.first<kernels::Route>();
+  std::vector<double> shares(route.experts);
+  std::vector<int> experts(route.experts);
+  std::iota(experts.begin(), experts.end(), 0);
+  for (int position = 0; position < 4096; ++position) {
+    const kernels::RandomKey token = kernels::token_draws(route.draw_key, 7, position);
+    std::ranges::nth_element(experts, experts.begin() + route.top_k, {}, [&](int expert) {
+      return kernels::draw_ticket(token, expert, route.draw_costs[expert]);
+    });
+    for (const int expert : std::span(experts).first(route.top_k)) shares[expert] += 1.0 / 4096;
+  }
+  std::ranges::sort(shares, std::greater());
+  return shares;
+}
+
+TEST(Routing, IsEvenWhenBalancedAndAPowerLawWhenSkewed) {
+  EXPECT_THAT(popularity(records::Routing::balanced), testing::Each(testing::DoubleNear(8.0 / 128, 0.015)));
+  const std::vector<double> skewed = popularity(records::Routing::skewed);
+  EXPECT_NEAR(std::log(skewed[7] / skewed[63]) / std::log(8), 1.2, 0.1);
 }
 
 TEST(LanguageModels, HaveMlperfsNamesAndBounds) {
@@ -183,13 +252,28 @@ void expect_seeded_as_read(const kernels::Weights& weights) {
 
 TEST(Weights, ADeviceCanMakeAllOfALanguageModelsShard) {
   for (const char* name : {"gptj-6b", "llama3.1-70b"}) {
-    const Graph graph = open(name)->decoder()->shard_graph({3, 4}, 1);
+    const Graph graph = open(name)->decoder()->shard_graph({.tensor = {3, 4}}, 1);
     expect_seeded_as_read(graph.first<kernels::TokenEmbed>().words);
     for (const Node& node : graph.nodes) {
       const auto* linear = std::get_if<kernels::Linear>(&node.op);
       if (linear == nullptr) continue;
       expect_seeded_as_read(linear->weight);
       expect_seeded_as_read(linear->bias);
+    }
+  }
+}
+
+TEST(Weights, ADeviceCanMakeItsExpertsHoweverTheyAreStored) {
+  for (const Family family : {Family::qwen3_moe, Family::granitemoe}) {
+    DecoderConfig config = moe_tiny;
+    config.family = family;
+    config.multipliers = {.embedding = 12, .branch = 0.22F};
+    const Graph graph =
+        make_language_model(config, tiny_workload, {})->decoder()->shard_graph({{1, 2}, {3, 4}}, 1);
+    expect_seeded_as_read(graph.first<kernels::TokenEmbed>().words);
+    for (const kernels::Expert& expert : graph.first<kernels::Experts>().experts) {
+      expect_seeded_as_read(expert.gate_up);
+      expect_seeded_as_read(expert.down);
     }
   }
 }

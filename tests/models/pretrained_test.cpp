@@ -206,7 +206,16 @@ TEST_F(Pretrained, RefusesABadConfig) {
   expect_refusal("config.json", "{", "not valid JSON");
   expect_refusal("config.json", "[]", "model_type is missing");
   for (const auto& [change, cause] : std::map<std::string, std::string>{
-           {R"("model_type": "mistral")", R"(model_type "mistral" is not supported)"},
+           {R"("model_type": "deepseek_v3")", R"(model_type "deepseek_v3" is not supported)"},
+           {R"("model_type": "qwen3_moe", "num_key_value_heads": null, "mlp_only_layers": [0])",
+            "mlp_only_layers [0] is not supported"},
+           {R"("model_type": "qwen3_moe", "num_key_value_heads": null, "decoder_sparse_step": 2)",
+            "decoder_sparse_step 2"},
+           {R"("model_type": "mixtral", "num_key_value_heads": null, "num_experts_per_tok": 9)",
+            "num_experts_per_tok 9"},
+           {R"("model_type": "mixtral", "num_key_value_heads": null, "num_local_experts": 1024)",
+            "num_local_experts 1024"},
+           {R"("model_type": "granitemoe")", "hidden_size 8 is not supported"},
            {R"("hidden_act": "silu")", R"(hidden_act "silu" is not supported)"},
            {R"("position_embedding_type": "relative_key")", "position_embedding_type"},
            {R"("is_decoder": true)", "is_decoder"},
@@ -230,6 +239,33 @@ TEST_F(Pretrained, RefusesABadConfig) {
            {R"("model_type": "gptj", "activation_function": "relu")", "activation_function"},
            {R"("model_type": "gptj", "rotary_dim": null)", "rotary_dim must be"}})
     expect_refusal("config.json", tiny_config(change), cause);
+}
+
+TEST_F(Pretrained, SeededWeightsNeedOnlyTheConfig) {
+  fs::remove(root_ / weights_);
+  EXPECT_THAT(error_of(root_), HasSubstr("--weights seeded"));
+  EXPECT_EQ(open_model({.model = root_, .weights = records::WeightsKind::seeded})->weights_origin(),
+            "synthetic");
+}
+
+TEST_F(Pretrained, ASlidingWindowIsRefusedOnlyWhereRequestsOutgrowIt) {
+  const auto opens = [&](const std::string& keys, int input_tokens) {
+    write(root_ / "config.json", tiny_config(keys + R"(, "num_key_value_heads": null, "sliding_window": 8)"));
+    try {
+      open_model({.model = root_,
+                  .input_tokens = input_tokens,
+                  .output_tokens = 2,
+                  .weights = records::WeightsKind::seeded});
+    } catch (const InputError& error) {
+      EXPECT_THAT(error.what(), HasSubstr("sliding_window of 8 tokens"));
+      return false;
+    }
+    return true;
+  };
+  EXPECT_TRUE(opens(R"("model_type": "mistral")", 6));
+  EXPECT_FALSE(opens(R"("model_type": "mistral")", 7));
+  EXPECT_TRUE(opens(R"("model_type": "qwen2")", 7));
+  EXPECT_FALSE(opens(R"("model_type": "qwen2", "use_sliding_window": true)", 7));
 }
 
 TEST_F(Pretrained, TakesAConfigWithAByteOrderMark) {

@@ -68,13 +68,27 @@ TEST(Cells, JoinTheSameLocalIndexOnDifferentNodes) {
 
 TEST(Cells, CountAGroupOfShardsAsOneMemberAndKeepItOnOneNode) {
   const std::vector dealt_in_turn{0, 1, 0, 1, 0, 1, 0, 1};
-  const Cell leader = find_cell(Placement::spread, 0, dealt_in_turn, 4, 2);
-  EXPECT_THAT(leader.shards, ElementsAre(4, 6));
+  const Cell leader = find_cell(Placement::spread, 0, dealt_in_turn, 4, models::layout_of(2));
+  EXPECT_THAT(leader.copy, ElementsAre(4, 6));
   EXPECT_THAT(leader.ranks, ElementsAre(4, 5));
   EXPECT_DOUBLE_EQ(leader.load_share, 0.25);
-  const Cell follower = find_cell(Placement::spread, 0, dealt_in_turn, 6, 2);
+  const Cell follower = find_cell(Placement::spread, 0, dealt_in_turn, 6, models::layout_of(2));
   EXPECT_TRUE(follower.computes() && !follower.serves() && follower.servers.empty());
   EXPECT_EQ(follower.index, leader.index);
+}
+
+TEST(Cells, KeepShardsOnANodeAndGiveEachShareOfTheExpertsItsOwnRequests) {
+  const std::vector dealt_in_turn{0, 1, 2, 3, 0, 1, 2, 3};
+  const auto cell_of = [&](int rank) {
+    return find_cell(Placement::spread, 0, dealt_in_turn, rank, models::layout_of(2, 2, 2));
+  };
+  EXPECT_THAT(cell_of(7).copy, ElementsAre(0, 4, 1, 5, 2, 6, 3, 7));
+  EXPECT_EQ(cell_of(6).layout, (models::ParallelLayout{{1, 2}, {0, 2}, {1, 2}}));
+  EXPECT_THAT(cell_of(1).ranks, ElementsAre(0, 1));
+  for (int rank = 0; rank < 8; ++rank) {
+    EXPECT_EQ(cell_of(rank).leader(), rank % 2);
+    EXPECT_EQ(cell_of(rank).serves(), rank < 2);
+  }
 }
 
 TEST(Ring, NeverOverlapsAndNeverRefusesWithinItsPromise) {

@@ -14,7 +14,7 @@ class SynchronousLink final : public OrderedLink {
   explicit SynchronousLink(Communicator group) : group_(std::move(group)) {}
 
   Memory memory() const override { return Memory::device; }
-  void post(const Group& group) override { waiting_.push_back(group); }
+  void post(const RoundPosts& group) override { waiting_.push_back(group); }
 
   int retire() override {
     int ended = 0;
@@ -28,7 +28,7 @@ class SynchronousLink final : public OrderedLink {
   }
 
  private:
-  void start(const Group& group) {
+  void start(const RoundPosts& group) {
     for (const auto& [peer, bytes] : group.sends) {
       check_mpi(MPI_Issend(bytes.data(), static_cast<int>(bytes.size()), MPI_BYTE, peer, 0, group_.handle(),
                            running_.emplace_back().handle()),
@@ -38,7 +38,7 @@ class SynchronousLink final : public OrderedLink {
   }
 
   Communicator group_;
-  std::deque<Group> waiting_;
+  std::deque<RoundPosts> waiting_;
   std::vector<Request> running_;
 };
 

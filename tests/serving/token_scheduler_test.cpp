@@ -2,10 +2,9 @@
 
 #include <gmock/gmock.h>
 
+#include <deque>
 #include <random>
 #include <set>
-
-#include "serving/shards.hpp"
 
 namespace hpinfer::serving {
 namespace {
@@ -25,7 +24,8 @@ class PagedModel {
   std::vector<std::int32_t> run(const engine::Step& step) {
     EXPECT_LE(std::ssize(step.tokens), limits_.step_rows);
     EXPECT_TRUE(std::ranges::is_partitioned(step.parts, [](const auto& part) { return part.rows == 1; }));
-    for (const auto& [slot, pages] : step.admissions) tables_.at(slot) = pages;
+    EXPECT_LE(std::ssize(step.parts), limits_.step_sequences());
+    for (const auto& admission : step.admissions) tables_.at(admission.slot) = admission.pages;
     auto token = step.tokens.begin();
     for (const engine::Step::Part& part : step.parts) {
       for (int row = 0; row < part.rows; ++row) entry(part.slot, part.past + row) = *token++;
@@ -115,13 +115,53 @@ TEST(TokenScheduler, RefusesWhatCouldNeverBeAdmitted) {
   EXPECT_THROW(scheduler.add({1, std::vector<std::int32_t>(30), {}, 4}), std::runtime_error);
 }
 
-TEST(Shards, MergeIntoTheBestTokenAndSpoilAChecksumThatTheyDisagreeOn) {
-  const MergedReport merged =
-      merge({{.choices = {{1, 3}, {5, 4}}, .checksums = {11, 22}, .logits = {{1, 2}}},
-             {.choices = {{2, 103}, {5, 104}}, .checksums = {11, 23}, .logits = {{3}}}});
-  EXPECT_THAT(merged.tokens, testing::ElementsAre(103, 4));
-  EXPECT_THAT(merged.checksums, testing::ElementsAre(11, testing::Ne(22)));
-  EXPECT_THAT(merged.logits, testing::ElementsAre(testing::ElementsAre(1, 2, 3)));
+/// Keeps as many steps in flight as the limits allow, and returns what each request generated.
+std::vector<std::vector<std::int32_t>> pipelined(const engine::DecoderLimits& limits,
+                                                 const std::vector<TokenScheduler::Request>& requests,
+                                                 std::vector<engine::Step>& steps) {
+  TokenScheduler scheduler(limits);
+  PagedModel model(limits);
+  for (const TokenScheduler::Request& request : requests) scheduler.add(request);
+  std::vector<std::vector<std::int32_t>> generated(requests.size());
+  for (std::deque<TokenScheduler::ScheduledStep> flights; !scheduler.idle(); flights.pop_front()) {
+    while (std::ssize(flights) < limits.steps_in_flight) {
+      TokenScheduler::ScheduledStep plan = scheduler.plan();
+      if (plan.step.parts.empty()) break;
+      steps.push_back(plan.step);
+      flights.push_back(std::move(plan));
+    }
+    const TokenScheduler::ScheduledStep& oldest = flights.at(0);
+    std::vector<std::int32_t> tokens = model.run(oldest.step);
+    scheduler.commit(oldest, tokens);
+    for (std::size_t part = 0; part < tokens.size(); ++part) {
+      if (oldest.purposes[part].yields_token) generated[oldest.purposes[part].key].push_back(tokens[part]);
+    }
+  }
+  EXPECT_EQ(scheduler.pages_in_use(), 0);
+  return generated;
+}
+
+TEST(TokenScheduler, GeneratesTheSameWithSeveralStepsInFlight) {
+  for (int seed = 0; seed < 40; ++seed) {
+    std::mt19937 random(seed);
+    const int sequences = static_cast<int>(1 + random() % 12);
+    const engine::DecoderLimits limits{sequences, sequences + static_cast<int>(random() % 40),
+                                       static_cast<int>(6 + random() % 30), 2 + seed % 4};
+    std::vector<TokenScheduler::Request> requests;
+    std::vector<std::vector<std::int32_t>> expected;
+    for (int key = 0; key < 30; ++key)
+      expected.push_back(generate_alone(requests.emplace_back(random_request(key, random))));
+    std::vector<engine::Step> steps;
+    EXPECT_EQ(pipelined(limits, requests, steps), expected) << seed;
+  }
+}
+
+TEST(TokenScheduler, DealsSequencesEvenlyToTheStepsInFlight) {
+  std::vector<TokenScheduler::Request> requests;
+  for (int key = 0; key < 12; ++key) requests.push_back({key, {1, 2, 3}, {}, 20});
+  std::vector<engine::Step> steps;
+  pipelined({.sequences = 64, .step_rows = 256, .pages = 64, .steps_in_flight = 4}, requests, steps);
+  for (const engine::Step& step : std::span(steps).subspan(4, 60)) EXPECT_EQ(step.parts.size(), 3U);
 }
 
 }  // namespace

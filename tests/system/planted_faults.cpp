@@ -66,6 +66,7 @@ class FaultyBackend final : public kernels::Backend {
     if (auto* hold = std::get_if<kernels::Hold>(&changed);
         hold && planted("slow-at-first") && ++models_loaded == 1)
       hold->seconds /= 0.75;
+    plant_in_decoder(changed);
     auto layer = real_.load(changed, formats);
     if (std::holds_alternative<kernels::Linear>(op) && planted("flipped-bit")) {
       return std::make_unique<FaultyLayer>(std::move(layer),
@@ -80,6 +81,19 @@ class FaultyBackend final : public kernels::Backend {
   }
 
  private:
+  void plant_in_decoder(kernels::Op& op) {
+    if (auto* experts = std::get_if<kernels::Experts>(&op);
+        experts && ++blocks_ == 2 && planted("swapped-expert"))
+      std::swap(experts->experts.front(), experts->experts.back());
+    if (auto* route = std::get_if<kernels::Route>(&op)) {
+      if (planted("skipped-stage")) route->gain = 0;
+      if (planted("wrong-picks") && route->layer == 1) route->draw_costs.assign(route->experts, 1);
+    }
+    if (auto* linear = std::get_if<kernels::Linear>(&op);
+        linear && linear->residual && planted("skipped-stage"))
+      linear->weight.read = [](std::int64_t /*first*/, std::span<float> out) { std::ranges::fill(out, 0); };
+  }
+
   kernels::Backend& real_;
   std::unique_ptr<kernels::Backend> owned_;
   int blocks_ = 0;
@@ -156,11 +170,23 @@ class FaultyDecoderEngine final : public engine::DecoderEngine {
   std::unique_ptr<engine::DecoderEngine> real_;
 };
 
-engine::AllReduce faulty_all_reduce(engine::AllReduce real) {
+/// One exchange in many of its kind is left out on all ranks, or arrives where nobody reads it.
+engine::Exchanger faulty_exchange(engine::Exchanger real) {
+  using enum kernels::Exchange::Kind;
+  std::optional<kernels::Exchange::Kind> lost;
+  if (planted("lost-dispatch")) lost = all_gather;
+  if (planted("lost-combine")) lost = reduce_scatter;
+  if (planted("lost-handover")) lost = receive;
   const bool drops = planted("dropped-all-reduce");
-  return [=, real = std::move(real), calls = std::make_shared<int>()](
-             kernels::Stream& stream, void* data, std::size_t count, kernels::DataType type) {
-    if (!drops || ++*calls % 16 != 0) real(stream, data, count, type);
+  return [=, real = std::move(real), calls = std::make_shared<int>(),
+          elsewhere = std::make_shared<std::vector<std::byte>>(lost ? 1U << 24U : 0)](
+             kernels::Stream& stream, kernels::ExchangeCall call) {
+    if (call.kind == lost && ++*calls % (lost == receive ? 5 : 94) == 0) call.output = elsewhere->data();
+    if (drops && ++*calls % 16 == 0) {
+      stream.copy(call.output, call.input, call.part_bytes);
+    } else {
+      real(stream, call);
+    }
   };
 }
 
@@ -193,7 +219,7 @@ std::unique_ptr<engine::DecoderEngine> planted_decoder(const models::Model& mode
                                                        const engine::DecoderSetup& setup,
                                                        engine::Heartbeat heartbeat) {
   engine::DecoderSetup changed = setup;
-  changed.all_reduce = faulty_all_reduce(setup.all_reduce);
+  changed.exchange = faulty_exchange(setup.exchange);
   auto faulty = std::make_unique<FaultyBackend>(backend);
   auto real = real_decoder(model, *faulty, changed, std::move(heartbeat));
   return std::make_unique<FaultyDecoderEngine>(std::move(faulty), std::move(real));

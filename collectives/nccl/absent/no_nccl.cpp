@@ -1,7 +1,7 @@
 // Stands in for NCCL in a build without CUDA.
 #include <stdexcept>
 
-#include "collectives/all_reduce.hpp"
+#include "collectives/group.hpp"
 #include "collectives/timed_traffic.hpp"
 #include "collectives/transport.hpp"
 
@@ -11,8 +11,7 @@ std::unique_ptr<Transport> make_nccl_transport(const Communicator& /*cell*/, ker
   throw std::runtime_error("this hpinfer was built without NCCL");
 }
 
-std::unique_ptr<AllReduce> make_nccl_all_reduce(const Communicator& /*group*/, kernels::Device& /*device*/,
-                                                std::size_t /*largest_bytes*/) {
+std::unique_ptr<Group> make_nccl_group(const Communicator& /*ranks*/) {
   throw std::runtime_error("this hpinfer was built without NCCL");
 }
 

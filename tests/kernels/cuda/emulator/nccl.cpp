@@ -267,3 +267,18 @@ ncclResult_t ncclAllReduce(const void* in, void* out, std::size_t count, ncclDat
   kernel.finish = [=] { emulator::sum_parts(*parts, emulator::type_of(type), sums); };
   return emulator::start(std::move(kernel), stream);
 }
+
+ncclResult_t ncclReduceScatter(const void* in, void* out, std::size_t count, ncclDataType_t type,
+                               ncclRedOp_t /*op*/, ncclComm_t communicator, cudaStream_t stream) {
+  const auto terms = emulator::bytes_at(in, count * communicator->peers->ranks, type);
+  const auto sums = emulator::bytes_at(out, count, type);
+  if (const ncclResult_t status = emulator::check_buffers(*communicator->peers, {terms, sums})) return status;
+  const auto parts = std::make_shared<emulator::Bytes>(terms.size());
+  emulator::Kernel kernel = emulator::gathering(communicator, sums, *parts, 6 + type);
+  for (Transfer& transfer : kernel.transfers) {
+    if (transfer.direction == Transfer::Direction::out)
+      transfer.bytes = terms.subspan(transfer.peer * sums.size(), sums.size());
+  }
+  kernel.finish = [=] { emulator::sum_parts(*parts, emulator::type_of(type), sums); };
+  return emulator::start(std::move(kernel), stream);
+}

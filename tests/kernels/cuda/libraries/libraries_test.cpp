@@ -114,7 +114,6 @@ TEST_P(DescribedGpu, AcceptsTheConformanceCases) {
 std::vector<ConvProblem> resnet_convolutions(DataType precision) {
   const models::Graph wide = models::open_model({.model = "resnet50"})->graph();
   models::Precision calibrated(precision, DataType::fp16);
-  calibrated.ranges.assign(wide.size(), 1);
   const models::Graph graph = in_precision(wide, calibrated);
   std::map<std::string, ConvProblem> problems;
   for (const models::Node& node : graph.nodes) {
@@ -385,7 +384,7 @@ TEST(Cublas, EveryProductOfEveryDecodersShardsIsAligned) {
        {"llama-tiny", "gptj-6b", "llama2-7b", "llama2-70b", "llama3.1-8b", "llama3.1-70b"}) {
     const auto model = models::open_model({.model = name});
     for (const int shards : model->decoder()->splits()) {
-      const models::Graph graph = model->decoder()->shard_graph({shards - 1, shards}, 1);
+      const models::Graph graph = model->decoder()->shard_graph({.tensor = {shards - 1, shards}}, 1);
       for (const auto& node : graph.nodes)
         if (const auto* linear = std::get_if<Linear>(&node.op))
           expect_aligned(problem_of(*linear, DataType::fp16, {1, 1, 1}));
