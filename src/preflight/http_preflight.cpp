@@ -95,6 +95,8 @@ class HttpPreflight {
   [[nodiscard]] std::string why_weights_are_no_reference() const {
     if (!ready_.model || ready_.model->weights_origin() == "synthetic")
       return "hpinfer does not have the servers' weights; give their Hugging Face folder as --model";
+    if (const models::Decoder* decoder = ready_.model->decoder(); decoder != nullptr && decoder->mixture())
+      return "rounding decides near-ties between experts, and the servers do not say which they picked";
     const std::string origin = ready_.model->weights_origin();
     return origin.ends_with("seeded)") ? "the weights given are not whole: " + origin : "";
   }
