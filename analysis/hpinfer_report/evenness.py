@@ -79,6 +79,8 @@ def _speed(result: Result, test: Test) -> tuple[str, str, Array]:
 def _stages(result: Result, test: Test) -> Array:
     if test.layout.pipeline == 1:
         return np.zeros(result.ranks)
+    if test.layout.pipeline == result.ranks:
+        return np.full(result.ranks, np.nan)  # no rank has a peer
     ranks = (test.runs[-1].stored / "ranks").table("rank", "stage")
     return np.nan_to_num(by_rank(result, ranks["rank"], ranks["stage"]))
 

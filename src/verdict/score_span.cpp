@@ -126,8 +126,12 @@ std::optional<std::string> foresee_unofficial_layout(const TestSettings& setting
                                                      std::span<const int> nodes) {
   const ClassRules* rules = span_class_of(settings);
   if (rules == nullptr || settings.duration_s < rules->duration_s) return std::nullopt;
-  // A dry run may have fewer ranks than the layout, and then no group to find fault with.
-  if (groups_would_span(settings, nodes) && settings.expert_parallel > 1) return std::nullopt;
+  // A dry run on a login node does not know the nodes of the job.
+  if (settings.expert_parallel > 1 && std::ssize(nodes) < settings.ranks_per_copy()) {
+    return fmt::format("with this layout, Rspan can be official only on nodes of fewer than {} ranks",
+                       settings.tensor_parallel.value_or(1) * settings.expert_parallel.value_or(1));
+  }
+  if (settings.expert_parallel > 1 && groups_would_span(settings, nodes)) return std::nullopt;
   std::map<int, int> ranks_by_node;
   int most_ranks = 0;
   for (const int node : nodes) most_ranks = std::max(most_ranks, ++ranks_by_node[node]);

@@ -74,9 +74,10 @@ def test_a_real_runs_page_has_the_executables_verdicts_and_method(tab, pages, se
         "nodes",
         "links",
         "collectives",
+        "exchanges",
         "timeline",
     }
-    assert {plot.name for plot in pages["real"].plots} - {"energy", "conditions", "exchanges"} == names
+    assert {plot.name for plot in pages["real"].plots} - {"energy", "conditions"} == names
 
 
 def test_a_large_jobs_page_names_its_suspect_on_the_first_screen(tab, pages, tmp_path):

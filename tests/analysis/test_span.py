@@ -112,6 +112,8 @@ def test_a_rank_is_compared_with_the_ranks_of_its_stage(made_up):
     result = read(made_up(nodes=4, cases=(span_case(pipeline=2),), slow_rank=1, probes=()))
     (speeds,) = rank_speeds(result, result.tests)
     assert speeds.from_median_percent.tolist() == pytest.approx([0, -30, 0, 0, 0, 0, 0, 0])
+    one_to_a_stage = made_up(cases=(span_case(expert=1, pipeline=4),), probes=())
+    assert panels(html(one_to_a_stage), "nodes")[0].images[0].get_array().count() == 0
 
 
 def test_curves_keep_layouts_apart_and_only_tensor_parallelism_is_projected(made_up):

@@ -185,7 +185,7 @@ TEST(UnofficialLayout, IsForeseenFromTheNodeOfEachRank) {
   EXPECT_THAT(foresee(1, 2, 1, {0, 0, 0, 1, 1, 1}), HasSubstr("UNOFFICIAL"));
   EXPECT_THAT(foresee(1, 2, 1, {0, 0}), HasSubstr("run on two nodes or more"));
   // A dry run on one rank.
-  EXPECT_EQ(foresee(1, 16, 1, {0}), "");
+  EXPECT_THAT(foresee(2, 4, 2, {0}), HasSubstr("only on nodes of fewer than 8 ranks"));
   EXPECT_THAT(foresee(4, 1, 2, {0}), HasSubstr("UNOFFICIAL"));
 
   EXPECT_FALSE(foresee_unofficial_layout({.model = "moe-tiny", .scenario = Scenario::server}, two_of_four));
