@@ -4,11 +4,13 @@ import json
 import os
 import struct
 import subprocess
+from functools import partial
 
 import pytest
 import torch
 import transformers as tf
-from downloads import model_folder
+from downloads import GRANITE, model_folder
+from safetensors import safe_open
 
 MEAN = torch.tensor([0.485, 0.456, 0.406])
 DEVIATION = torch.tensor([0.229, 0.224, 0.225])
@@ -68,7 +70,9 @@ def seeded(model_class, config):
     torch.manual_seed(1)
     model = model_class(config).eval()
     for name, tensor in model.state_dict().items():
-        if tensor.dim() > 1:
+        if tensor.dim() == 3:  # a matrix for each expert
+            tensor.normal_(0, tensor.shape[-1] ** -0.5)
+        elif tensor.dim() > 1:
             tensor.normal_(0, (2 if tensor.dim() == 4 else 1) ** 0.5 / tensor[0].numel() ** 0.5)
         elif name.endswith(("weight", "running_var")):
             tensor.uniform_(0.6, 1.4)
@@ -170,10 +174,18 @@ def forced_logits(model, request):
         return model(text[None], use_cache=False).logits[0, -count:, ::stride].flatten()
 
 
-def small_llama(**changes):
+def small_decoder(model_class, **changes):
     shape = {"hidden_size": 128, "num_hidden_layers": 2, "num_attention_heads": 4, "intermediate_size": 176}
     more = {"vocab_size": 301, "max_position_embeddings": 512}
-    return seeded(tf.LlamaForCausalLM, tf.LlamaConfig(**shape | more | changes))
+    return seeded(model_class, model_class.config_class(**shape | more | changes))
+
+
+def small_llama(**changes):
+    return small_decoder(tf.LlamaForCausalLM, **changes)
+
+
+def grouped(model_class, **changes):
+    return partial(small_decoder, model_class, **{"num_key_value_heads": 2} | changes)
 
 
 def small_gptj():
@@ -209,6 +221,15 @@ DECODERS = {
     "llama3.1-version-4": (small_llama31, torch.float32, "rope_type"),
     "tied-biased-linear-version-4": (unusual_llama, torch.float32, "type"),
     "gptj": (small_gptj, torch.float32, None),
+    "mistral": (grouped(tf.MistralForCausalLM, head_dim=16, sliding_window=None), torch.bfloat16, None),
+    "qwen2": (grouped(tf.Qwen2ForCausalLM, hidden_size=224, num_attention_heads=14), torch.float32, None),
+    "qwen3": (grouped(tf.Qwen3ForCausalLM, head_dim=64, rms_norm_eps=0.01), torch.float32, None),
+    # Where every expert is picked, no near-tie can flip in 16 bits.
+    "mixtral-of-3": (
+        grouped(tf.MixtralForCausalLM, intermediate_size=96, num_local_experts=3, num_experts_per_tok=3),
+        torch.bfloat16,
+        None,
+    ),
 }
 
 
@@ -223,9 +244,7 @@ def decoder(request, tmp_path_factory):
     return type(model).from_pretrained(folder, dtype=torch.float32), folder
 
 
-@pytest.mark.parametrize(("backend", "precision"), BACKENDS)
-def test_seeded_decoder(decoder, backend, precision):
-    peer, folder = decoder
+def assert_decoder_agrees(peer, folder, backend, precision):
     tokens = torch.randint(peer.config.vocab_size, (200,), generator=torch.manual_seed(2)).tolist()
     extra = [text_request(tokens[:180], tokens[180:]), text_request(tokens[:2], tokens[2:20])]
     _, parameters, requests, outputs = run_hpinfer(folder, backend, precision, len(extra), "\n".join(extra))
@@ -233,27 +252,59 @@ def test_seeded_decoder(decoder, backend, precision):
     assert parameters == peer.num_parameters()
 
 
-@pytest.fixture(scope="module")
-def trained_llama():
-    folder = download(SMOL, "tokenizer.json")
-    return tf.LlamaForCausalLM.from_pretrained(folder, dtype=torch.float32), folder
+@pytest.mark.parametrize(("backend", "precision"), BACKENDS)
+def test_seeded_decoder(decoder, backend, precision):
+    assert_decoder_agrees(*decoder, backend, precision)
 
 
-def test_trained_llama_passes_the_output_check_in_bf16(trained_llama):
-    peer, _ = trained_llama
+QWEN_EXPERTS = {"head_dim": 64, "moe_intermediate_size": 32, "num_experts": 12, "num_experts_per_tok": 4}
+GRANITE_MULTIPLIERS = {
+    "embedding_multiplier": 12.0,
+    "attention_multiplier": 0.11,
+    "residual_multiplier": 0.6,
+    "logits_scaling": 6.0,
+}
+MIXTURES = {
+    "mixtral": grouped(tf.MixtralForCausalLM, intermediate_size=96),
+    "qwen3_moe": grouped(tf.Qwen3MoeForCausalLM, norm_topk_prob=True, **QWEN_EXPERTS),
+    "qwen3_moe-not-renormalised": grouped(tf.Qwen3MoeForCausalLM, norm_topk_prob=False, **QWEN_EXPERTS),
+    "granitemoe": grouped(
+        tf.GraniteMoeForCausalLM, intermediate_size=64, tie_word_embeddings=True, **GRANITE_MULTIPLIERS
+    ),
+}
+
+
+@pytest.mark.parametrize("family", MIXTURES)
+@pytest.mark.parametrize(("backend", "naming"), [("host", 4), ("reference", 4), ("cpu", 4), ("cpu", 5)])
+def test_seeded_mixture(family, backend, naming, tmp_path):
+    """In fp32, since in 16 bits a near-tie between experts may fall either way."""
+    peer = MIXTURES[family]()
+    peer.save_pretrained(tmp_path, save_original_format=naming == 4)
+    with safe_open(tmp_path / "model.safetensors", "pt") as saved:
+        names = saved.keys()
+    assert any(name.endswith("experts.gate_up_proj") for name in names) == (naming == 5)
+    assert_decoder_agrees(peer, tmp_path, backend, "fp32")
+
+
+def test_trained_llama_passes_the_output_check_in_bf16():
+    peer = tf.LlamaForCausalLM.from_pretrained(download(SMOL), dtype=torch.float32)
     _, parameters, requests, outputs = run_hpinfer(SMOL, "cpu", "bf16", 0)
     assert parameters == peer.num_parameters()
     assert_close(outputs, [forced_logits(peer, request) for request in requests], "bf16")
 
 
-def test_trained_llama_chooses_the_same_tokens(trained_llama):
-    peer, folder = trained_llama
+@pytest.mark.parametrize("name", [SMOL, GRANITE])
+def test_trained_decoder_chooses_the_same_tokens(name):
+    folder = download(name, "tokenizer.json")
     tokenizer = tf.PreTrainedTokenizerFast(tokenizer_file=f"{folder}/tokenizer.json")
     prompts = [
         tokenizer.encode(text) for text in ["The tides are caused by", "def is_prime(n):\n    if n < 2:"]
     ]
     stdin = "\n".join(text_request(prompt, output_tokens=24) for prompt in prompts)
-    *_, outputs = run_hpinfer(SMOL, "cpu", "fp32", len(prompts), stdin)
+    _, parameters, _, outputs = run_hpinfer(name, "cpu", "fp32", len(prompts), stdin)
+    # Only now, so that there are never two copies in memory.
+    peer = tf.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
+    assert parameters == peer.num_parameters()
     for prompt, output in zip(prompts, outputs[PROBES:], strict=True):
         # Greedy means that each token is the best one after those before it, which one pass shows.
         chosen = output.long().tolist()

@@ -6,6 +6,8 @@ from pathlib import Path
 import huggingface_hub as hub
 import pytest
 
+GRANITE = "ibm-granite/granite-3.1-1b-a400m-instruct"
+
 
 def cannot_download(reason):
     """A developer may be without a network, but CI must run every test."""
