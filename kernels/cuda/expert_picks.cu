@@ -64,7 +64,10 @@ __global__ void __launch_bounds__(sorting_threads) count_picks(const __grid_cons
 /// Each expert's picks in all blocks, and in those before this one. A lone block needs no `count_picks`.
 __device__ void find_counts(const Sorting& s, ByExpert& totals, ByExpert& earlier) {
   for (int expert = threadIdx.x; expert < s.p.experts; expert += blockDim.x) earlier[expert] = 0;
-  if (gridDim.x == 1) return count_own_picks(s, totals);
+  if (gridDim.x == 1) {
+    count_own_picks(s, totals);
+    return;
+  }
   for (int expert = threadIdx.x; expert < s.p.experts; expert += blockDim.x) {
     int total = 0;
 #pragma unroll 8

@@ -73,6 +73,16 @@ std::vector<Uploader::Part> tensors_of(const Experts& op) {
   return parts;
 }
 
+std::vector<float> first_of_each(const std::vector<Uploader::Part>& tensors,
+                                 const std::vector<float>& by_row) {
+  std::vector<float> firsts;
+  for (std::size_t row = 0; const Uploader::Part& tensor : tensors) {
+    firsts.push_back(by_row[row]);
+    row += tensor.rows;
+  }
+  return firsts;
+}
+
 /// From dispatch rows to the input of down.
 void sort_and_gate(const ExpertsProblem& problem, const ExpertShare& share, const KernelPlan& gate_up,
                    const Arguments& arguments, Stream& stream) {
@@ -86,12 +96,13 @@ class ExpertsLayer final : public Layer {
   ExpertsLayer(const Experts& op, const Formats& formats, Context& context)
       : op_(op), formats_(formats), context_(context) {
     const DataType type = formats.input.type;
+    const std::vector<Uploader::Part> tensors = tensors_of(op);
     if (is_8_bit(type)) {
-      const auto [elements, scales] = context.uploader.upload_scaled(tensors_of(op), type);
+      const auto [elements, scales] = context.uploader.upload_scaled(tensors, type);
       weights_ = elements;
-      scales_ = context.uploader.upload(scales);
+      scales_ = context.uploader.upload(type == DataType::fp8 ? first_of_each(tensors, scales) : scales);
     } else {
-      weights_ = context.uploader.upload(tensors_of(op), type);
+      weights_ = context.uploader.upload(tensors, type);
     }
     std::vector<std::uint32_t> marks(op.experts.size());
     std::ranges::transform(op.experts, marks.begin(), mark_of);

@@ -91,17 +91,19 @@ ExpertsScratch::ExpertsScratch(const ExpertsProblem& problem, void* scratch) {
 GroupedProduct::GroupedProduct(const GroupedProblem& problem, const Arguments& arguments)
     : GroupedProblem(problem) {
   const ExpertsScratch scratch(problem, arguments.operands.scratch);
-  const std::int64_t earlier_channels = gated() ? 0 : std::int64_t{2} * experts * inner_width;
+  const GroupedProblem gate_up{problem, Projection::gate_up};
+  const std::int64_t earlier_tensors = gated() ? 0 : experts;
   const std::byte* const inner = is_8_bit(type) ? scratch.rounded_inner : scratch.inner;
   input = gated() ? static_cast<const std::byte*>(arguments.operands.input) : inner;
   input_pitch = gated() ? dispatch_bytes() : inner_width * size_of(type);
-  expert_weights = static_cast<const std::byte*>(arguments.weight) + earlier_channels * width * size_of(type);
+  expert_weights = static_cast<const std::byte*>(arguments.weight) +
+                   earlier_tensors * gate_up.weights_of_one() * size_of(type);
   output = gated() ? scratch.inner : scratch.results;
   starts = scratch.starts;
   source_rows = scratch.source_rows;
   lists = scratch.lists;
   input_scales = gated() ? scratch.row_scales : scratch.inner_scales;
-  if (is_8_bit(type)) channel_scales = arguments.scales.sums + earlier_channels;
+  if (is_8_bit(type)) weight_scales = arguments.scales.sums + earlier_tensors * gate_up.scales_of_one();
 }
 
 }  // namespace hpinfer::kernels::cuda

@@ -56,6 +56,8 @@ struct GroupedProblem : ExpertsProblem {
   [[nodiscard]] constexpr int channels() const { return gated() ? 2 * inner_width : width; }
   [[nodiscard]] constexpr int out_columns() const { return gated() ? inner_width : width; }
   [[nodiscard]] constexpr std::int64_t weights_of_one() const { return std::int64_t{channels()} * depth(); }
+  /// In 8 bits. The channels of a tensor in fp8 share their scale.
+  [[nodiscard]] constexpr int scales_of_one() const { return type == DataType::fp8 ? 1 : channels(); }
   /// In which a library writes bare sums. Those of 8-bit elements would overflow fp16.
   [[nodiscard]] constexpr DataType sum_type() const { return is_8_bit(type) ? DataType::bf16 : type; }
   [[nodiscard]] std::string key() const;
@@ -66,6 +68,9 @@ struct alignas(16) ExpertTile {
   int expert;
   int first;
   int count;
+
+  /// A row past the end stands for the last, so that a load for it needs no branch.
+  [[nodiscard]] constexpr int position(int row) const { return first + std::min(row, count - 1); }
 };
 
 /// The positions, cut into tiles of at most a certain height.
@@ -135,8 +140,8 @@ struct GroupedProduct : GroupedProblem {
   const int* source_rows;
   std::array<TileList, tile_lists> lists;
   // In 8 bits.
-  const float* input_scales;              ///< by position
-  const float* channel_scales = nullptr;  ///< [experts][channels]
+  const float* input_scales;             ///< by position
+  const float* weight_scales = nullptr;  ///< [experts][scales_of_one]
 };
 
 }  // namespace hpinfer::kernels::cuda

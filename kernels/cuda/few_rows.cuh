@@ -85,6 +85,7 @@ struct alignas(16) DepthParts {
   template <int Count>
   [[nodiscard]] __device__ std::array<float, Count> totals(int first) const {
     std::array<Sum, Count> sums{};
+#pragma unroll 2
     for (unsigned warp = 0; warp < blockDim.y; ++warp)
 #pragma unroll
       for (int i = 0; i < Count; ++i) sums[i] += by_warp[warp][first + i];

@@ -17,10 +17,9 @@ __device__ const T* own_weights(const GroupedProduct& g, const ExpertTile& tile,
   return reinterpret_cast<const T*>(g.weights_of(tile.expert, g.weight_row(channel)));
 }
 
-/// A row past the tile's end repeats its last.
 template <class T>
 __device__ const T* tile_row(const GroupedProduct& g, const ExpertTile& tile, int row) {
-  return reinterpret_cast<const T*>(g.input_of(tile.first + std::min(row, tile.count - 1)));
+  return reinterpret_cast<const T*>(g.input_of(tile.position(row)));
 }
 
 template <DataType Type>
@@ -63,36 +62,33 @@ __device__ std::array<float, 4> plain_sums(const GroupedProduct& g, const Expert
   return sums;
 }
 
-/// The whole block calls it, with each warp's share of the sums.
-template <DataType Type, class Sum>
-__device__ void store_few_rows(const GroupedProduct& g, const ExpertTile& tile,
-                               const std::array<Sum, 4>& sums) {
-  __shared__ DepthParts<Sum> parts;
-  parts.share(sums);
-  const int row = threadIdx.x;
-  if (threadIdx.y != 0 || row >= tile.count) return;
-  store_run<Type>(g, tile.expert, tile.first + row, own_channel_block() * run_channels,
-                  {parts.template totals<pack_size>(row * run_channels),
-                   parts.template totals<pack_size>(row * run_channels + pack_size)});
-}
-
-template <DataType Type>
-__global__ void __launch_bounds__(most_depth_warps* warp_size)
-    stream_experts(const __grid_constant__ GroupedProduct g) {
-  if constexpr (compiling_mma(Type)) {
-    await_earlier_kernels();
-    for_own_tiles<few_rows>(g, [&](const ExpertTile& tile) {
-      store_few_rows<Type>(g, tile, sums_on_tensor_cores<Type>(g, tile));
-    });
-  }
-}
-
-template <DataType Type>
-__global__ void __launch_bounds__(most_depth_warps* warp_size)
-    plain_experts(const __grid_constant__ GroupedProduct g) {
+/// `own_sums` gives a warp's share of a tile's sums.
+template <DataType Type, class OwnSums>
+__device__ void multiply_few_picks(const GroupedProduct& g, const OwnSums& own_sums) {
+  __shared__ DepthParts<typename std::invoke_result_t<OwnSums, ExpertTile>::value_type> parts;
   await_earlier_kernels();
-  for_own_tiles<few_rows>(
-      g, [&](const ExpertTile& tile) { store_few_rows<Type>(g, tile, plain_sums<Type>(g, tile)); });
+  for_own_tiles<few_rows>(g, [&](const ExpertTile& tile) {
+    const int row = threadIdx.y * warp_size + threadIdx.x;
+    const float factor = row_factor<Type>(g, tile.expert, tile.position(row));
+    parts.share(own_sums(tile));
+    if (row < tile.count)
+      store_run<Type>(g, tile.expert, tile.first + row, own_channel_block() * run_channels, factor,
+                      parts.template totals<run_channels>(row * run_channels));
+  });
+}
+
+// With the registers of only two blocks to share, all of a step's loads are in flight at once.
+template <DataType Type>
+__global__ void __launch_bounds__(most_depth_warps* warp_size, 2)
+    stream_experts(const __grid_constant__ GroupedProduct g) {
+  if constexpr (compiling_mma(Type))
+    multiply_few_picks<Type>(g, [&](const ExpertTile& tile) { return sums_on_tensor_cores<Type>(g, tile); });
+}
+
+template <DataType Type>
+__global__ void __launch_bounds__(most_depth_warps* warp_size, 2)
+    plain_experts(const __grid_constant__ GroupedProduct g) {
+  multiply_few_picks<Type>(g, [&](const ExpertTile& tile) { return plain_sums<Type>(g, tile); });
 }
 
 Geometry few_rows_geometry(const GroupedProblem& problem, int warps) {

@@ -30,13 +30,17 @@ __global__ void finish_positions(const __grid_constant__ GroupedProduct g, const
   using BareSum = std::conditional_t<is_8_bit(Type), __nv_bfloat16, WideOf<Type>>;
   for_own_positions(g.starts, g.experts, [&](std::int64_t position) {
     const int expert = is_8_bit(Type) ? expert_at(position, g.starts, g.experts) : 0;
-    const auto load = [&](int channel) {
-      return load_pack(static_cast<const BareSum*>(sums) + position * g.channels() + g.weight_row(channel),
-                       pack_size, true);
-    };
+    const float factor = row_factor<Type>(g, expert, position);
+    const BareSum* row = static_cast<const BareSum*>(sums) + position * g.channels();
     for (int channel = threadIdx.x * run_channels; channel < g.channels();
-         channel += blockDim.x * run_channels)
-      store_run<Type>(g, expert, position, channel, {load(channel), load(channel + pack_size)});
+         channel += blockDim.x * run_channels) {
+      const auto load = [&](int first) { return load_pack(row + g.weight_row(first), pack_size, true); };
+      const std::array halves{load(channel), load(channel + pack_size)};
+      RunSums run;
+#pragma unroll
+      for (int i = 0; i < run_channels; ++i) run[i] = halves[i / pack_size][i % pack_size];
+      store_run<Type>(g, expert, position, channel, factor, run);
+    }
   });
 }
 

@@ -52,10 +52,10 @@ inline dim3 grouped_grid(const GroupedProblem& p, int height, int channels_per_b
 
 inline Candidate grouped_plan(std::string name, void (*kernel)(GroupedProduct), const Geometry& geometry,
                               const GroupedProblem& problem) {
-  const KernelPlan plan = [=](const Arguments& arguments, Stream& stream) {
+  const auto plan = [=](const Arguments& arguments, Stream& stream) {
     launch("a grouped product", kernel, geometry.started_early(), stream, GroupedProduct(problem, arguments));
   };
-  return {std::move(name), [plan] { return plan; }};
+  return {std::move(name), [plan] { return KernelPlan(plan); }};
 }
 
 __device__ inline int own_channel_block() { return blockIdx.x / band_tiles; }
@@ -76,30 +76,40 @@ __device__ void for_own_tiles(const GroupedProduct& g, const Multiply& multiply)
 }
 
 constexpr int run_channels = 2 * pack_size;
-using RunSums = std::array<Pack, 2>;
+using RunSums = std::array<float, run_channels>;
+
+/// The part of the scales that a whole row of sums shares. A kernel asks early, and so does not wait for it.
+template <DataType Type>
+__device__ float row_factor(const GroupedProduct& g, int expert, int position) {
+  if (!is_8_bit(Type)) return 1;
+  return g.input_scales[position] * (Type == DataType::fp8 ? g.weight_scales[expert] : 1);
+}
 
 /// From the sums of the run that begins at `channel` to the output. Scales are applied before any rounding.
 template <DataType Type>
-__device__ void store_run(const GroupedProduct& g, int expert, int position, int channel, RunSums sums) {
-  if constexpr (is_8_bit(Type)) {
-    const float input_scale = g.input_scales[position];
+__device__ void store_run(const GroupedProduct& g, int expert, int position, int channel, float factor,
+                          const RunSums& sums) {
+  std::array<Pack, 2> values;
 #pragma unroll
-    for (int half = 0; half < 2; ++half) {
-      const Pack scales = load_pack(
-          g.channel_scales + std::int64_t{expert} * g.channels() + g.weight_row(channel + half * pack_size),
-          pack_size, true);
+  for (int half = 0; half < 2; ++half) {
 #pragma unroll
-      for (int i = 0; i < pack_size; ++i) sums[half][i] *= input_scale * scales[i];
+    for (int i = 0; i < pack_size; ++i) values[half][i] = sums[half * pack_size + i] * factor;
+    if constexpr (Type == DataType::int8) {
+      const std::int64_t first =
+          std::int64_t{expert} * g.channels() + g.weight_row(channel + half * pack_size);
+      const Pack scales = load_pack(g.weight_scales + first, pack_size, true);
+#pragma unroll
+      for (int i = 0; i < pack_size; ++i) values[half][i] *= scales[i];
     }
   }
   auto* row = static_cast<WideOf<Type>*>(g.output) + std::int64_t{position} * g.out_columns();
   if (g.gated()) {
 #pragma unroll
-    for (int i = 0; i < pack_size; ++i) sums[1][i] *= silu(sums[0][i]);
-    store_pack(sums[1], row + channel / 2, pack_size, true);
+    for (int i = 0; i < pack_size; ++i) values[1][i] *= silu(values[0][i]);
+    store_pack(values[1], row + channel / 2, pack_size, true);
   } else {
-    store_pack(sums[0], row + channel, pack_size, true);
-    store_pack(sums[1], row + channel + pack_size, pack_size, true);
+    store_pack(values[0], row + channel, pack_size, true);
+    store_pack(values[1], row + channel + pack_size, pack_size, true);
   }
 }
 

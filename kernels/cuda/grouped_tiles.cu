@@ -18,8 +18,9 @@ class GroupedLoads {
         chunks_(depth_chunks_of(g)) {
     const int pitch = g.input_pitch / sizeof(uint4);
 #pragma unroll
-    for (int i = 0; i < Rows / row_step; ++i)
-      rows_[i] = own_row(i) < tile.count ? g.input_row(tile.first + own_row(i)) * pitch : absent;
+    for (int i = 0; i < Rows / row_step; ++i) rows_[i] = g.input_row(tile.position(own_row(i)));
+#pragma unroll
+    for (int i = 0; i < Rows / row_step; ++i) rows_[i] = own_row(i) < tile.count ? rows_[i] * pitch : absent;
 #pragma unroll
     for (int i = 0; i < Channels / row_step; ++i) {
       const int channel = first_channel + channel_of_row(own_row(i));
@@ -55,27 +56,42 @@ class GroupedLoads {
   std::array<int, Channels / row_step> channels_;
 };
 
-/// `first_row` is the warp's. A lane has two rows of each strip, and one run of every 64 channels.
-template <DataType Type, class Sums>
-__device__ void store_tile(const GroupedProduct& g, const ExpertTile& tile, int first_row, int first_channel,
-                           const Sums& sums) {
-  constexpr int own_rows = 2 * std::tuple_size_v<Sums>;
-  constexpr int own_runs = std::tuple_size_v<typename Sums::value_type> / 8;
+/// A lane has two rows of each strip, and one run of every 64 channels.
+template <DataType Type, int Strips, int Channels>
+class GroupedFinish {
+ public:
+  /// `first_row` is the warp's. The rows' scales are on their way from now on, while the sums are taken.
+  __device__ GroupedFinish(const GroupedProduct& g, const ExpertTile& tile, int first_row)
+      : g_(g), tile_(tile), first_row_(first_row + threadIdx.x % warp_size / 4) {
 #pragma unroll
-  for (int own = 0; own < own_rows; ++own) {
-    const int row = first_row + threadIdx.x % warp_size / 4 + own / 2 * 64 + own % 2 * 8;
+    for (int own = 0; own < 2 * Strips; ++own)
+      factors_[own] = row_factor<Type>(g, tile.expert, tile.position(row_at(own)));
+  }
+
+  __device__ void store(const WarpSums<Type, Strips, Channels>& sums, int first_channel) const {
 #pragma unroll
-    for (int run = 0; run < own_runs; ++run) {
-      const int channel = first_channel + 64 * run + threadIdx.x % 4 * run_channels;
-      if (row >= tile.count || channel >= g.channels()) continue;
-      RunSums values;
+    for (int own = 0; own < 2 * Strips; ++own) {
 #pragma unroll
-      for (int i = 0; i < run_channels; ++i)
-        values[i / 8][i % 8] = static_cast<float>(sums[own / 2][8 * run + i / 2][own % 2 * 2 + i % 2]);
-      store_run<Type>(g, tile.expert, tile.first + row, channel, values);
+      for (int run = 0; run < Channels / 64; ++run) {
+        const int channel = first_channel + 64 * run + threadIdx.x % 4 * run_channels;
+        if (row_at(own) >= tile_.count || channel >= g_.channels()) continue;
+        RunSums values;
+#pragma unroll
+        for (int i = 0; i < run_channels; ++i)
+          values[i] = static_cast<float>(sums[own / 2][8 * run + i / 2][own % 2 * 2 + i % 2]);
+        store_run<Type>(g_, tile_.expert, tile_.first + row_at(own), channel, factors_[own], values);
+      }
     }
   }
-}
+
+ private:
+  [[nodiscard]] __device__ int row_at(int own) const { return first_row_ + own / 2 * 64 + own % 2 * 8; }
+
+  const GroupedProduct& g_;
+  ExpertTile tile_;
+  int first_row_;
+  std::array<float, 2 * Strips> factors_;
+};
 
 template <DataType Type, TileKind Kind>
 __device__ void multiply_expert_tile(const GroupedProduct& g, const ExpertTile& tile) {
@@ -84,10 +100,11 @@ __device__ void multiply_expert_tile(const GroupedProduct& g, const ExpertTile& 
   const int first_channel = own_channel_block() * shape.channels;
   const Loads loads(g, tile, first_channel);
   const TileSums<Type, Kind, Loads> pipeline(loads, ceil_div(depth_chunks_of(g), slab_chunks));
+  const GroupedFinish<Type, shape.strips, shape.channels> finisher(g, tile, pipeline.warp_row());
   WarpSums<Type, shape.strips, shape.channels> sums{};
   // An expert's last tile is half empty on average.
   pipeline.add_to(sums, (shape.warpgroups ? pipeline.group_row() : pipeline.warp_row()) < tile.count);
-  store_tile<Type>(g, tile, pipeline.warp_row(), first_channel, sums);
+  finisher.store(sums, first_channel);
 }
 
 template <DataType Type, TileKind Kind>

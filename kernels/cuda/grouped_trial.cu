@@ -20,12 +20,13 @@ __global__ void draw_rows(ExpertsProblem p, std::byte* rows) {
   const int row = blockIdx.x;
   const RandomKey key = RandomKey{}.with(row);
   std::byte* to = rows + row * p.dispatch_bytes();
-  // In 8 bits the elements fill their range, and the rows' scales differ.
-  const float deviation = is_8_bit(p.type) ? 32.0F : 0.25F;
+  // The values are as large as a norm's. In 8 bits the elements fill their range, and the rows' scales
+  // differ.
+  const float deviation = is_8_bit(p.type) ? 32.0F : 1.0F;
   for (int column = threadIdx.x; column < p.width; column += blockDim.x)
     store_element(deviation * random_bell(key, most_top_k + column), p.type, to, column);
   auto* trailer = reinterpret_cast<DispatchTrailer*>(to + p.width * size_of(p.type));
-  if (threadIdx.x == 0) trailer->scale = is_8_bit(p.type) ? static_cast<float>(2 + row % 3) / 256 : 1;
+  if (threadIdx.x == 0) trailer->scale = is_8_bit(p.type) ? static_cast<float>(2 + row % 3) / 96 : 1;
   if (const int place = threadIdx.x; place < p.top_k)
     trailer->picks[place] = {trial_expert(p, key, row, place), 1};
 }
@@ -42,9 +43,9 @@ __global__ void multiply_spots(const __grid_constant__ GroupedProduct g, Spots s
     const float sum =
         lane_sum(partial_dot(Type, reinterpret_cast<const ElementOf<Type>*>(g.input_of(position)),
                              reinterpret_cast<const ElementOf<Type>*>(g.weights_of(expert, row)), g.depth()));
-    return is_8_bit(Type)
-               ? sum * g.input_scales[position] * g.channel_scales[std::int64_t{expert} * g.channels() + row]
-               : sum;
+    if (!is_8_bit(Type)) return sum;
+    return sum * g.input_scales[position] *
+           g.weight_scales[std::int64_t{expert} * g.scales_of_one() + row % g.scales_of_one()];
   };
   float value = sum_of(column);
   if (g.gated()) value = silu(value) * sum_of(g.inner_width + column);

@@ -103,11 +103,12 @@ __device__ Pick pick_for_lane(const Routing& r, int row) {
   __shared__ Tickets tickets;
   const float* logits = static_cast<const float*>(r.operands.residual) + std::int64_t{row} * r.experts;
   find_tickets(r, row, logits, tickets);
+  const int lane = threadIdx.x;
   Pick pick;
   Standing last{0, no_expert};
   for (int place = 0; place < r.top_k; ++place) {
     last = next_standing(tickets, r.experts, last);
-    if (place == static_cast<int>(threadIdx.x)) pick.expert = last.expert;
+    if (place == lane) pick.expert = last.expert;
   }
   pick.weight = weight_of(r, logits, pick.expert);
   return pick;
@@ -173,8 +174,8 @@ __global__ void __launch_bounds__(routed_row_threads) route_rows(const __grid_co
   if (picks) sum += write_trailer(r, scale, pick, static_cast<std::uint32_t*>(to));
   const Digest sent = row_sum(sum);
   if (!picks) return;
-  if (static_cast<int>(threadIdx.x) < r.top_k)
-    r.operands.picked[(row * r.layers + r.layer) * r.top_k + threadIdx.x] = pick.expert;
+  if (const int place = threadIdx.x; place < r.top_k)
+    r.operands.picked[(row * r.layers + r.layer) * r.top_k + place] = pick.expert;
   const Digest receipts =
       lane_sum(Digest{pick.expert == no_expert ? 0 : receipt_of(sent, r.marks[pick.expert])});
   if (threadIdx.x == 0) r.operands.receipts[row] = receipts;
@@ -212,6 +213,8 @@ __global__ void collect_rows(Collect op, Operands operands) {
 std::unique_ptr<Layer> load_layer(const Route& op, const Formats& formats, Context& context) {
   require_routable(op.width, op.experts, op.top_k);
   if (op.top_k > op.experts) throw std::invalid_argument("a row cannot pick more experts than there are");
+  if (!op.draw_costs.empty() && std::ssize(op.draw_costs) != op.experts)
+    throw std::invalid_argument("a draw needs a cost for each expert");
   std::vector<std::uint32_t> table(op.experts);
   for (int expert = 0; expert < op.experts; ++expert) table[expert] = op.mark(expert);
   table.insert(table.end(), op.draw_costs.begin(), op.draw_costs.end());

@@ -153,6 +153,7 @@ TEST(EmulatedExperts, WhatTheKernelsCannotHoldIsRefused) {
   expect_refused(Route{16, most_experts + 1, 1});
   expect_refused(Route{16, 64, most_top_k + 1});
   expect_refused(Route{16, 2, 3});
+  expect_refused(Route{.width = 16, .experts = 3, .top_k = 1, .draw_costs = {1, 1}});
   expect_refused(Experts{16, 24, 1, 0, {Expert{}}, 1});
   EXPECT_THROW(problem_of(Experts{16'384, 16, 1, 0, {Expert{}}, 1}, DataType::fp16, {1, 1'000'000, 1}),
                std::invalid_argument);
