@@ -1,8 +1,11 @@
-# Bundles carry this one, so it needs nothing that hpinfer does not.
+# Bundles carry these two, so they need nothing that hpinfer does not.
 add_executable(model_benchmark model_benchmark.cpp bare_work.cpp profiler.cpp)
 target_link_libraries(model_benchmark PRIVATE hpinfer_engine CLI11::CLI11 nlohmann_json::nlohmann_json)
-# None of its own code is timed.
+add_executable(experts_benchmark experts_benchmark.cpp mixture_layer.cpp)
+target_link_libraries(experts_benchmark PRIVATE hpinfer_kernels CLI11::CLI11)
+# None of their own code is timed. mixture_layer.cpp makes weights, and stays optimised.
 target_compile_options(model_benchmark PRIVATE -O0)
+set_source_files_properties(experts_benchmark.cpp PROPERTIES COMPILE_OPTIONS -O0)
 
 if(NOT HPINFER_BENCHMARKS)
   return()

@@ -43,6 +43,9 @@ def cluster(models, frugal, made_up_nodes, tmp_path):  # noqa: F811
         if fault[0] != "launch-failure":
             del environment["LD_LIBRARY_PATH"]
         environment |= {"EMULATED_GPUS": str(gpus), "HPINFER_CACHE": str(models / "plans")}
+        # Our own plans for experts take some 25 times as long to emulate as cuDNN's stand-in.
+        if "moe" in arguments:
+            environment["HPINFER_DISABLE"] = "few-rows,warp-tiles,warpgroup-tiles"
         environment |= {"PLANTED_FAULT": fault[0], "PLANTED_RANK": str(fault[1])} | variables
         words = [*shlex.split(arguments), "--backend", "cuda"]
         file = tmp_path / "result.h5"

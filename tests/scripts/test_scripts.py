@@ -85,12 +85,18 @@ def test_the_launcher_takes_cudnn_whole_from_one_folder(tmp_path):
     assert run(*command, **variables).stdout == f"{tmp_path}/site/nvidia/cudnn/lib:{tmp_path}/toolkit/lib64\n"
 
 
-def gpu_table(stand_in, tmp_path, program, *options):
-    stand_in("nvidia-smi", "echo 'GPU 0: stand-in'")
+def gpu_table(stand_in, tmp_path, program, *options, nvidia_smi="echo 'GPU 0: stand-in'", **variables):
+    stand_in("nvidia-smi", nvidia_smi)
+    stand_in("experts_benchmark", "exit 0")
     stand_in("compute-sanitizer", "echo '========= Invalid __global__ write'; exit 99")
     stand_in("mpirun", "exit 0")
     result = run(
-        ROOT / "tests/gpu/run", "--program", stand_in("hpinfer", program), *options, tmp_path / "logs"
+        ROOT / "tests/gpu/run",
+        "--program",
+        stand_in("hpinfer", program),
+        *options,
+        tmp_path / "logs",
+        **variables,
     )
     rows = [line.split(maxsplit=1) for line in result.stdout.splitlines()[:-1] if line]
     return result.returncode, dict(rows)
@@ -104,9 +110,10 @@ def test_gpu_run_carries_on_past_failures(stand_in, tmp_path):
     status, rows = gpu_table(stand_in, tmp_path, program, "--repeat", "0")
     failed = {name: row for name, row in rows.items() if not row.startswith("PASS")}
     assert status == 1
-    assert len(rows) == 30
+    assert len(rows) == 51
     sanitized = {
-        f"compute-sanitizer-{name}" for name in ("check", "bert-base-fp8", "resnet50-fp8", "llama-tiny")
+        f"compute-sanitizer-{name}"
+        for name in ("check", "bert-base-fp8", "resnet50-fp8", "llama-tiny", "moe-tiny")
     }
     assert set(failed) == {"resnet50-fp16", "energy", *sanitized}
     assert "INVALID: late" in failed["resnet50-fp16"]
@@ -121,8 +128,18 @@ def test_gpu_run_repeats_the_open_faults_command_until_it_fails(stand_in, tmp_pa
 
 
 def test_gpu_run_passes_when_its_rows_do(stand_in, tmp_path):
-    status, rows = gpu_table(stand_in, tmp_path, """echo '"energy_j": 71.5'""", "--only", "energy|^check")
+    status, rows = gpu_table(stand_in, tmp_path, """echo '"energy_j": 71.5'""", "--only", "energy|^check$")
     assert (status, list(rows)) == (0, ["check", "energy"])
+
+
+def test_gpu_run_uses_a_second_gpu_and_skips_a_model_that_does_not_fit(stand_in, tmp_path):
+    nvidia_smi = """case "$*" in *memory.total*) echo 46068 ;; *) printf 'GPU %s\\n' 0 1 2 ;; esac"""
+    only = "nccl-expert|qwen.*balanced"
+    _, rows = gpu_table(
+        stand_in, tmp_path, "exit 0", "--only", only, nvidia_smi=nvidia_smi, CUDA_VISIBLE_DEVICES="2,1"
+    )
+    assert [row[:4] for row in rows.values()] == ["PASS", "SKIP", "PASS"]
+    assert "CUDA_VISIBLE_DEVICES=2,1 " in (tmp_path / "logs/nccl-expert.log").read_text().replace("\\", "")
 
 
 def test_gpu_run_keeps_to_its_budget(stand_in, tmp_path):
