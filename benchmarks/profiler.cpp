@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <cmath>
 #include <nlohmann/json.hpp>
 #include <utility>
 
@@ -28,7 +29,8 @@ std::string kind_of(const Op& op, const std::string& name) {
                  [](const Attention&) { return "attention"; },
                  [](const PagedAttention&) { return "attention"; }, [](const LayerNorm&) { return "norm"; },
                  [](const RmsNorm&) { return "norm"; }, [](const GatedSilu&) { return "gate"; },
-                 [&](const auto&) { return name; }},
+                 [](const Route&) { return "route"; }, [](const Experts&) { return "experts"; },
+                 [](const Collect&) { return "collect"; }, [&](const auto&) { return name; }},
       op);
 }
 
@@ -50,6 +52,13 @@ double inputs_of(const Op& op) {
       op);
 }
 
+/// Of an op's weights. Experts are taken to be picked evenly.
+double share_read(const Op& op, double rows) {
+  const auto* mixture = std::get_if<Experts>(&op);
+  if (mixture == nullptr) return 1;
+  return 1 - std::pow(1 - static_cast<double>(mixture->top_k) / mixture->all_experts, rows);
+}
+
 /// Each input and weight is read once, and each output written once.
 double bytes_of(const Op& op, const Formats& formats, double rows, const Load& load) {
   const auto size = [](const Format& format) { return static_cast<double>(size_of(format.type)); };
@@ -57,7 +66,8 @@ double bytes_of(const Op& op, const Formats& formats, double rows, const Load& l
   if (const auto* choice = std::get_if<ArgMax>(&op)) return rows * sizeof(float) * choice->tokens;
   const bool residual = std::visit(
       Overloaded{[](const Conv& conv) { return conv.residual; },
-                 [](const Linear& linear) { return linear.residual; }, [](const auto&) { return false; }},
+                 [](const Linear& linear) { return linear.residual; },
+                 [](const Collect& collect) { return collect.residual; }, [](const auto&) { return false; }},
       op);
   const bool looks_up = std::holds_alternative<Embed>(op) || std::holds_alternative<TokenEmbed>(op);
   const double beside_output =
@@ -65,7 +75,7 @@ double bytes_of(const Op& op, const Formats& formats, double rows, const Load& l
   double bytes =
       rows * (inputs_of(op) * (std::holds_alternative<ImageConv>(op) ? 1 : size(formats.input)) +
               models::output_bytes(op, {1, 1, 1}, formats.output.type) + op_cost(op).outputs * beside_output);
-  if (!looks_up) bytes += models::weight_count(op) * size(formats.input);
+  if (!looks_up) bytes += models::weight_count(op) * share_read(op, rows) * size(formats.input);
   if (const auto* paged = std::get_if<PagedAttention>(&op))
     bytes += load.cached_tokens * paged->page_elements() / page_tokens * size(formats.wide);
   return bytes;

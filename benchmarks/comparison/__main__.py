@@ -15,7 +15,8 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
 
-from comparison import batch_rows, decoder_rows, harness_rows
+from comparison import batch_rows, decoder_rows, harness_rows, pipeline_rows
+from comparison.decoder_folders import seeded_llama, trained_granite
 from comparison.figures import Figure
 from comparison.machine import Json, Machine, NotMeasured, usable_cores
 
@@ -35,14 +36,18 @@ def offered_precisions(program: Path) -> dict[str, list[str]]:
 def rows_for(machine: Machine, offered: list[str], profile: bool) -> Rows:
     wide = offered[0]
     both = [wide, *[precision for precision in offered if precision in batch_rows.EIGHT_BIT][:1]]
+    decoders = {"": seeded_llama} if machine.on_gpu else {"": seeded_llama, "granite-": trained_granite}
     rows: Rows = {}
     for precision in both:
         for model in MODELS:
             rows[f"{model}-{precision}"] = partial(
                 batch_rows.against_peers, machine, model, precision, wide, profile
             )
-        for phase in ("decode", "prefill"):
-            rows[f"{phase}-{precision}"] = partial(decoder_rows.steps, machine, phase, precision, 1, profile)
+        for prefix, folder in decoders.items():
+            for phase in ("decode", "prefill"):
+                rows[f"{prefix}{phase}-{precision}"] = partial(
+                    decoder_rows.steps, machine, folder, phase, precision, 1, profile
+                )
     served = both[-1] if machine.on_gpu else wide
     for model in MODELS:
         if machine.on_gpu:
@@ -51,6 +56,7 @@ def rows_for(machine: Machine, offered: list[str], profile: bool) -> Rows:
     if machine.on_gpu:
         rows[f"offline-llama-{served}"] = partial(decoder_rows.offline, machine, served)
     else:
+        rows[f"pipeline-{wide}"] = partial(pipeline_rows.two_stages, machine, wide)
         rows["harness-small-requests"] = partial(harness_rows.small_requests, machine)
         rows["harness-images"] = partial(harness_rows.images, machine)
         rows["harness-low-load"] = partial(harness_rows.low_load, machine)
@@ -108,7 +114,13 @@ def main() -> int:
         parser.error(f"hpinfer list shows no {backend} backend here")
     seconds = options.seconds or (0.5 if backend == "cuda" else 2)
     machine = Machine(
-        options.program, options.bare, backend, usable_cores(), options.pairs, seconds, not options.no_peers
+        options.program,
+        options.bare,
+        backend,
+        len(usable_cores()),
+        options.pairs,
+        seconds,
+        not options.no_peers,
     )
     rows = rows_for(machine, offered[backend], options.profile)
     try:

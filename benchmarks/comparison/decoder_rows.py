@@ -1,7 +1,7 @@
 """A language model's prefill and decode: against llama.cpp on the CPU, and against the ceilings."""
 
 import statistics
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -17,16 +17,18 @@ PROMPT_TOKENS = {"cpu": 256, "cuda": 1024}
 CACHED_TOKENS = {"cpu": 64, "cuda": 800}
 
 
-def steps(machine: Machine, phase: str, precision: str, batch: int, profile: bool) -> Iterator[Figure | str]:
+def steps(
+    machine: Machine, cpu_model: Callable[[Path], Path], phase: str, precision: str, batch: int, profile: bool
+) -> Iterator[Figure | str]:
     tokens = (PROMPT_TOKENS if phase == "prefill" else CACHED_TOKENS)[machine.backend]
     step_tokens = batch * (tokens if phase == "prefill" else 1)
     with ExitStack() as running:
         model, peer = GPU_MODEL, None
         if not machine.on_gpu:
-            folder = Path(running.enter_context(TemporaryDirectory()))
-            model = str(llama_cpp.write_folder(folder))
+            scratch = Path(running.enter_context(TemporaryDirectory()))
+            model = str(cpu_model(scratch))
             if machine.with_peers and llama_cpp.installed():
-                peer = llama_cpp.LlamaCpp(folder, precision, machine.threads)
+                peer = llama_cpp.LlamaCpp(Path(model), scratch / "model.gguf", precision, machine.threads)
             elif machine.with_peers:
                 yield "  llama.cpp is left out: it is not installed"
         options = {"model": model, "precision": precision, "phase": phase, "tokens": tokens, "batch": batch}

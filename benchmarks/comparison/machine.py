@@ -5,6 +5,8 @@ import os
 import shlex
 import subprocess
 import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -16,10 +18,21 @@ class NotMeasured(Exception):
     """Says why a row has no figure."""
 
 
-def usable_cores() -> int:
-    """Physical cores within this process's binding, which is what `hpinfer run` takes."""
+def usable_cores() -> list[int]:
+    """One CPU of each physical core within this process's binding. `hpinfer run` takes that many."""
     topology = "/sys/devices/system/cpu/cpu{}/topology/thread_siblings_list"
-    return len({Path(topology.format(cpu)).read_text() for cpu in os.sched_getaffinity(0)})
+    return sorted({Path(topology.format(cpu)).read_text(): cpu for cpu in os.sched_getaffinity(0)}.values())
+
+
+@contextmanager
+def bound_to(cpus: Iterable[int]) -> Iterator[None]:
+    """The programs that start meanwhile inherit the binding."""
+    before = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, cpus)
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, before)
 
 
 @dataclass(frozen=True)
