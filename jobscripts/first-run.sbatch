@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# usage: sbatch jobscripts/first-run.sbatch [-o FOLDER] [--models IMAGE,TEXT,LANGUAGE] [--precision P] [--batch N]
-#                                           [--duration S]
+# usage: sbatch jobscripts/first-run.sbatch [-o FOLDER] [--models IMAGE,TEXT,LANGUAGE[,MIXTURE]] [--precision P]
+#                                           [--batch N] [--duration S]
 #
 # Tries every path between GPUs, over NCCL and over MPI, on two nodes and within 20 minutes. It carries on past
 # failures, and ends with a table and FOLDER.tar.gz, which has no host names, paths or serial numbers: please send
@@ -39,8 +39,9 @@ while (($#)); do
   esac
   shift 2
 done
-IFS=, read -r image_model text_model language_model surplus <<<"$models"
-[[ -n $language_model && -z $surplus ]] || die "--models takes an image, a text and a language model, between commas"
+IFS=, read -r image_model text_model language_model mixture surplus <<<"$models"
+[[ -n $language_model && -z $surplus ]] ||
+  die "--models takes an image, a text and a language model, and perhaps a mixture of experts, between commas"
 [[ ! -e $folder.tar.gz ]] || die "$folder.tar.gz exists; name another folder with -o"
 mkdir "$folder" || die "name a new folder with -o"
 choose_launcher
@@ -88,7 +89,8 @@ run_row() { row "${@:1:3}" run --duration "$duration" -o "$folder/$1.h5" "${@:4}
 
 # The bounds are loose: these rows ask whether a path works, and the logs say how fast it is.
 batches=(--batch "$batch" --scenario 'offline,server' --load 0.5 --latency-bound 5000 --min-requests 20)
-tokens=(--model "$language_model" --input-tokens 16 --output-tokens 4 --batch 8)
+short=(--input-tokens 16 --output-tokens 4 --batch 8)
+tokens=(--model "$language_model" "${short[@]}")
 
 # Each kind of row comes once before any comes twice, in case time runs out.
 row check 150 "$all_ranks" check
@@ -100,6 +102,11 @@ for transport in nccl mpi; do
 done
 for transport in nccl mpi; do
   ranks_per_node=1 run_row "split-between-nodes-$transport" 120 2 "${tokens[@]}" --tensor-parallel 2 --transport $transport
+done
+for transport in nccl mpi; do
+  ranks_per_node=1 run_row "experts-$transport" 120 2 --model "${mixture:-moe-tiny}" "${short[@]}" --routing balanced \
+    --expert-parallel 2 --transport $transport
+  ranks_per_node=1 run_row "stages-$transport" 120 2 "${tokens[@]}" --pipeline-parallel 2 --transport $transport
 done
 run_row images-auto 120 "$all_ranks" --model "$image_model" "${batches[@]}"
 for transport in nccl mpi; do

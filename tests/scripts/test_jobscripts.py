@@ -93,13 +93,13 @@ def test_the_first_run_carries_on_past_failures_and_cleans_its_logs(job, tmp_pat
         f'case "$*" in *nccl*) echo "NCCL_IB_HCA set by environment to mlx5_9"; echo "{said}"; exit 3 ;; esac'
     )
     done, calls = job("first-run.sbatch", "-o", "out", srun=srun)
-    assert done.returncode == 1 and len(calls) == 14
+    assert done.returncode == 1 and len(calls) == 18
     with tarfile.open(tmp_path / "out.tar.gz") as archive:
         texts = {file.name: archive.extractfile(file).read().decode() for file in archive if file.isfile()}
     cleaned = "hpinfer: rank 1 on node1 (UUID): ADDRESS ADDRESS PATH at 3 GB/s"
     assert texts["first-run/text-nccl.log"] == cleaned + "\n"
     table = texts["first-run/table.txt"]
-    assert table.count(f"status 3: {cleaned}") == 6 and table.count(" PASS ") == 8
+    assert table.count(f"status 3: {cleaned}") == 8 and table.count(" PASS ") == 10
     assert job("first-run.sbatch", "-o", "out")[0].returncode == 2
 
 

@@ -29,18 +29,25 @@ def small_bert(folder, **changes):
     return model
 
 
+SMALL_DECODER = {
+    "vocab_size": 512,
+    "hidden_size": 64,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 2,
+    "num_key_value_heads": 2,
+    "intermediate_size": 128,
+    "max_position_embeddings": 256,
+    "initializer_range": 0.1,
+}
+
+
 def small_llama(folder, seed=1):
     torch.manual_seed(seed)
-    shape = tf.LlamaConfig(
-        vocab_size=512,
-        hidden_size=64,
-        num_hidden_layers=2,
-        num_attention_heads=2,
-        num_key_value_heads=2,
-        intermediate_size=128,
-        max_position_embeddings=256,
-        initializer_range=0.1,
-    )
-    model = tf.LlamaForCausalLM(shape).eval()
+    model = tf.LlamaForCausalLM(tf.LlamaConfig(**SMALL_DECODER)).eval()
     model.save_pretrained(folder)
     return model
+
+
+def small_mixtral(folder):
+    torch.manual_seed(1)
+    tf.MixtralForCausalLM(tf.MixtralConfig(**SMALL_DECODER, num_local_experts=4)).save_pretrained(folder)
