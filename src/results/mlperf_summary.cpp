@@ -272,7 +272,8 @@ class Writer {
 
   void warnings_and_errors() {
     for (const RankRow& row : test_.ranks) {
-      errors_ += row.wrong_ids + row.wrong_checksums;
+      errors_ += row.wrong_ids + row.wrong_checksums + row.wrong_receipts + row.wrong_handovers;
+      if (row.pick_error && test_.replay && !(*row.pick_error <= test_.replay->pick_error_limit)) ++errors_;
       if (row.residual && test_.residual_limit && !(*row.residual <= *test_.residual_limit)) ++errors_;
     }
     tally(std::ssize(test_.notes), "warning", "warnings", "warnings");
