@@ -30,25 +30,27 @@ struct Gpu {
   int l2_mib;
   int clock_mhz;
   int memory_clock_mhz;
+  int memory_bus_bits;
 
   [[nodiscard]] std::unique_ptr<Cudnn> open() const {
-    return open_cudnn(compute_capability,
-                      fmt::format(R"({{
+    return open_cudnn(
+        compute_capability,
+        fmt::format(R"({{
         "deviceName": "{}", "deviceVer": {}, "multiProcessorCount": {}, "maxSharedMemoryPerBlockOptin": {},
-        "l2CacheSize": {}, "smClockRateKHz": {}, "memClockRateKHz": {}, "totalGlobalMem": 85000000000,
-        "maxSharedMemoryPerBlock": 49152, "reservedSharedMemoryPerBlock": 1024,
+        "l2CacheSize": {}, "smClockRateKHz": {}, "memClockRateKHz": {}, "memoryBusWidth": {},
+        "totalGlobalMem": 85000000000, "maxSharedMemoryPerBlock": 49152, "reservedSharedMemoryPerBlock": 1024,
         "regsPerBlock": 65536, "maxRegistersPerSM": 65536,
         "warpSize": 32, "maxThreadsPerBlock": 1024, "maxThreadsPerSM": 2048, "maxCtasPerSM": 32,
         "maxBlockSize": [1024, 1024, 64], "maxGridSize": [2147483647, 65535, 65535], "supportCoopLaunch": 1,
         "driverVer": 13000, "isTccDriver": 0, "cudaDeviceId": 0, "pciDeviceId": 0}})",
-                                  name, 10 * compute_capability, multiprocessors, shared_kib * 1024,
-                                  l2_mib * 1024 * 1024, 1000 * clock_mhz, 1000 * memory_clock_mhz));
+                    name, 10 * compute_capability, multiprocessors, shared_kib * 1024, l2_mib * 1024 * 1024,
+                    1000 * clock_mhz, 1000 * memory_clock_mhz, memory_bus_bits));
   }
 };
 
-constexpr Gpu h100{"NVIDIA H100 80GB HBM3", 90, 132, 227, 50, 1980, 2619};
-constexpr Gpu b200{"NVIDIA B200", 100, 148, 227, 126, 1965, 3996};
-constexpr Gpu a100{"NVIDIA A100-SXM4-80GB", 80, 108, 163, 40, 1410, 1593};
+constexpr Gpu h100{"NVIDIA H100 80GB HBM3", 90, 132, 227, 50, 1980, 2619, 5120};
+constexpr Gpu b200{"NVIDIA B200", 100, 148, 227, 126, 1965, 3996, 7680};
+constexpr Gpu a100{"NVIDIA A100-SXM4-80GB", 80, 108, 163, 40, 1410, 1593, 5120};
 
 /// Asks cuDNN once about each graph.
 class Survey {
