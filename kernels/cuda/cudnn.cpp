@@ -195,7 +195,7 @@ std::shared_ptr<Graph> attention_graph(const AttentionProblem& p, int compute_ca
 
 const void* starts_of(const Arguments& arguments) { return arguments.operands.starts; }
 
-std::shared_ptr<Graph> grouped_graph(const GroupedProblem& p, int compute_capability) {
+std::shared_ptr<Graph> grouped_graph(const GroupedProblem& p, int boundaries, int compute_capability) {
   auto graph = std::make_shared<Graph>(p.type, compute_capability, p.processors);
   const auto rows_of = [rows = p.most_picks()](std::int64_t columns) {
     return Layout{{1, rows, columns}, {rows * columns, columns, 1}};
@@ -203,7 +203,7 @@ std::shared_ptr<Graph> grouped_graph(const GroupedProblem& p, int compute_capabi
   const Tensor rows = graph->input(rows_of(p.depth()), input_of);
   const Tensor weights = graph->input(
       {{p.experts, p.depth(), p.channels()}, {p.weights_of_one(), 1, p.depth()}}, &Arguments::weight);
-  const Tensor starts = graph->input({{p.experts, 1, 1}, {1, 1, 1}}, starts_of);
+  const Tensor starts = graph->input({{boundaries, 1, 1}, {1, 1, 1}}, starts_of);
   starts->set_data_type(fe::DataType_t::INT32);
   const Tensor sums = graph->moe_grouped_matmul(
       rows, weights, starts, nullptr, nullptr,
@@ -277,7 +277,8 @@ class Library final : public Cudnn {
   }
 
   Candidates grouped_plans(const GroupedProblem& problem) const {
-    const auto graph = grouped_graph(problem, compute_capability_);
+    const int boundaries = problem.experts + (skips_unused_positions() ? 1 : 0);
+    const auto graph = grouped_graph(problem, boundaries, compute_capability_);
     ask_heuristics(*graph);
     graph->deselect_numeric_notes(
         {fe::NumericalNote_t::REDUCED_PRECISION_REDUCTION, fe::NumericalNote_t::NONDETERMINISTIC});

@@ -32,9 +32,11 @@ bool cudnn_has_grouped_product(DataType type, const Context& context) {
 }
 
 /// cuDNN compiles a kernel for each shape, so only some large buckets get it, but all of them from Blackwell
-/// on, where our tiles lack the fastest instructions. It also multiplies the positions that no pick has.
+/// on, where our tiles lack the fastest instructions.
 bool cudnn_may_win(const GroupedProblem& problem, const Context& context) {
-  return !has_few_picks(problem) && problem.most_picks() <= 2 * problem.expected_picks() &&
+  const bool wastes_little =
+      context.cudnn->skips_unused_positions() || problem.most_picks() <= 2 * problem.expected_picks();
+  return !has_few_picks(problem) && wastes_little &&
          (std::has_single_bit(static_cast<unsigned>(problem.rows)) ||
           context.device->info().compute_capability >= 100);
 }

@@ -26,9 +26,11 @@ class Cudnn {
   [[nodiscard]] virtual Candidates conv(const ConvProblem& problem, Engines engines) = 0;
   /// The plans read the `RaggedIndex`, and write only the rows that are in use.
   [[nodiscard]] virtual Candidates attention(const AttentionProblem& problem) = 0;
-  /// The plans' input is [most_picks][depth], sorted by expert, and `Operands::starts` has each expert's
-  /// first row. The last expert takes all the rows that are left. They write bare sums in the `sum_type`.
+  /// The plans' input is [most_picks][depth], sorted by expert. `Operands::starts` has each expert's first
+  /// row, from 0 on, and then the end of the last one's. They write bare sums in the `sum_type`.
   [[nodiscard]] virtual Candidates grouped_product(const GroupedProblem& problem) = 0;
+  /// Earlier versions cannot be told that end, and their last expert takes all the rows that are left.
+  [[nodiscard]] bool skips_unused_positions() const { return version() >= Version{9, 28, 0}; }
 };
 
 /// For the current device.

@@ -39,6 +39,17 @@ OpCase small_experts_case(DataType type) {
   return experts_case({32, 16, 1, 0, {}, 3}, 3, 64, type, [](int row) { return row % 3; });
 }
 
+bool cudnn_is_asked(int minor_version, const OpCase& given, DataType type) {
+  bool asked = false;
+  Offers offers{.version = {9, minor_version, 0}};
+  offers.grouped = [&](const GroupedProblem&) {
+    asked = true;
+    return Candidates{};
+  };
+  expect_conforms(*open_emulated(offers), given, type);
+  return asked;
+}
+
 /// Has both products follow `plan`, without tuning.
 void expect_plan_conforms(const std::string& plan, const OpCase& given, DataType type) {
   SCOPED_TRACE(plan + " in " + name_of(type));
@@ -107,15 +118,16 @@ TEST(EmulatedExperts, CudnnIsAskedOnlyInVersionsThatAreRightForTheType) {
                                               {fp8, 21, true},
                                               {int8, 25, false},
                                               {fp32, 25, false}}) {
-    bool asked = false;
-    Offers offers{.version = {9, minor, 0}};
-    offers.grouped = [&](const GroupedProblem&) {
-      asked = true;
-      return Candidates{};
-    };
-    expect_conforms(*open_emulated(offers), small_experts_case(type), type);
-    EXPECT_EQ(asked, is_asked) << name_of(type) << " in 9." << minor;
+    EXPECT_EQ(cudnn_is_asked(minor, small_experts_case(type), type), is_asked)
+        << name_of(type) << " in 9." << minor;
   }
+}
+
+TEST(EmulatedExperts, OnFourRanksCudnnIsAskedOnlyIfItSkipsUnusedPositions) {
+  const OpCase given =
+      experts_case({16, 16, 1, 2, {}, 8, 4, 1}, 2, 256, DataType::fp16, [](int row) { return row % 8; });
+  EXPECT_FALSE(cudnn_is_asked(27, given, DataType::fp16));
+  EXPECT_TRUE(cudnn_is_asked(28, given, DataType::fp16));
 }
 
 TEST(EmulatedExperts, TheLayersOfAllRanksShareTheirPlans) {
