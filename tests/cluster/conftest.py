@@ -5,20 +5,9 @@ import shlex
 import subprocess
 
 import pytest
-from jobs import Job
+from jobs import FRUGAL, Job
 from made_up_nodes import made_up_nodes  # noqa: F401 (a fixture)
 from small_models import small_bert, small_llama, small_resnet
-
-
-@pytest.fixture(scope="session")
-def frugal():
-    """Variables without which most of the time goes to OpenMP's barriers and to mapping fresh memory."""
-    heap = {
-        "MALLOC_MMAP_MAX_": "0",
-        "MALLOC_TRIM_THRESHOLD_": "2000000000",
-        "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",
-    }
-    return {"OMP_NUM_THREADS": "1", **heap}
 
 
 @pytest.fixture(scope="session")
@@ -33,12 +22,12 @@ def models(tmp_path_factory):
 
 
 @pytest.fixture
-def cluster(models, frugal, made_up_nodes, tmp_path):  # noqa: F811
+def cluster(models, made_up_nodes, tmp_path):  # noqa: F811
     """`shape` is the nodes and the GPUs of each. `fault` is a name of planted_gpu_faults.cpp and a rank."""
 
     def start(arguments, shape, fault=("", ""), **variables):
         nodes, gpus = shape
-        environment = os.environ | frugal | made_up_nodes.variables(node_ranks=gpus, gpus="")
+        environment = os.environ | FRUGAL | made_up_nodes.variables(node_ranks=gpus, gpus="")
         # With a meter, every job would first rest to measure idle power.
         if fault[0] != "launch-failure":
             del environment["LD_LIBRARY_PATH"]

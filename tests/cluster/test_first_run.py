@@ -9,16 +9,15 @@ from pathlib import Path
 import h5py
 import pytest
 from cluster import Cluster
-from small_models import small_mixtral
+from jobs import FRUGAL
 
 ROOT = Path(__file__).resolve().parents[2]
 KINDS = ("probes", "images", "split-between-nodes", "split-in-node", "experts", "stages", "streams", "text")
 
 
-def test_every_path_is_tried_and_the_archive_names_no_host_or_path(models, frugal, tmp_path):
+def test_every_path_is_tried_and_the_archive_names_no_host_or_path(models, tmp_path):
     if obstacle := subprocess.check_output([ROOT / "tests/slurm/obstacle"], text=True):
         pytest.skip(obstacle.strip())
-    small_mixtral(models / "mixtral")
     folders = ",".join(str(models / name) for name in ("resnet", "bert", "llama", "mixtral"))
     with tempfile.TemporaryDirectory(prefix="slurm") as folder, Cluster(Path(folder)) as slurm:
         slurm.start()
@@ -31,7 +30,7 @@ def test_every_path_is_tried_and_the_archive_names_no_host_or_path(models, fruga
             HPINFER_CACHE=models / "plans",
             EMULATED_GPUS=2,
             EMULATED_FABRIC=folder,
-            **frugal,
+            **FRUGAL,
         )
         assert job.status == 0, job.log
 

@@ -5,7 +5,7 @@ import shlex
 import subprocess
 
 import pytest
-from jobs import Job
+from jobs import FRUGAL, Job
 from made_up_nodes import made_up_nodes  # noqa: F401 (a fixture)
 from mock_server import mock_server  # noqa: F401 (a fixture)
 from shaped_link import shaped_link, shaped_network  # noqa: F401 (a fixture)
@@ -59,3 +59,8 @@ def started(tmp_path):
 @pytest.fixture
 def run(hpinfer):
     return lambda options, **how: hpinfer(f"run -o result.h5 --overwrite {options}", **how)
+
+
+@pytest.fixture
+def run_frugally(run):
+    return lambda options, **how: run(options, variables=FRUGAL, **how)

@@ -9,6 +9,14 @@ from pathlib import Path
 
 import h5py
 
+# Without these, most of a short job's time goes to OpenMP's barriers and to mapping fresh memory.
+FRUGAL = {
+    "OMP_NUM_THREADS": "1",
+    "MALLOC_MMAP_MAX_": "0",
+    "MALLOC_TRIM_THRESHOLD_": "2000000000",
+    "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",
+}
+
 
 @dataclass
 class Job:

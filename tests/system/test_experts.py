@@ -23,8 +23,8 @@ def deep(tmp_path):
     return "--model ./deep --weights seeded"
 
 
-def test_each_routing_is_valid_and_skew_shows_as_imbalance(run):
-    job = run(f"--model moe-tiny {SHORT} --routing balanced,skewed,model --expert-parallel 4", ranks=4)
+def test_each_routing_is_valid_and_skew_shows_as_imbalance(run_frugally):
+    job = run_frugally(f"--model moe-tiny {SHORT} --routing balanced,skewed,model --expert-parallel 4", ranks=4)
     assert job.status == 0, job.stdout + job.stderr
     balanced, skewed, routed = job.result["tests"]
     assert 1 < balanced["tokens"]["expert_imbalance"] < skewed["tokens"]["expert_imbalance"] - 0.2
@@ -36,8 +36,8 @@ def test_each_routing_is_valid_and_skew_shows_as_imbalance(run):
     assert any(f"covers {replay['replayed_answers']} of the" in note for note in routed["notes"])
 
 
-def test_eight_bits_halve_the_dispatch(run):
-    job = run(
+def test_eight_bits_halve_the_dispatch(run_frugally):
+    job = run_frugally(
         f"--model moe-tiny {SHORT} --backend reference --precision int8,fp8 --expert-parallel 2", ranks=2
     )
     assert job.status == 0, job.stdout + job.stderr
@@ -46,8 +46,8 @@ def test_eight_bits_halve_the_dispatch(run):
         assert dispatch["sent_bytes"] / combine["sent_bytes"] == pytest.approx((512 + 48) / (4 * 520))
 
 
-def test_a_deep_model_from_its_config_alone_passes_with_the_routers_near_ties(run, deep):
-    job = run(f"{deep} {SHORT} --routing model --expert-parallel 2 --pipeline-parallel 2", ranks=4)
+def test_a_deep_model_from_its_config_alone_passes_with_the_routers_near_ties(run_frugally, deep):
+    job = run_frugally(f"{deep} {SHORT} --routing model --expert-parallel 2 --pipeline-parallel 2", ranks=4)
     assert job.status == 0, job.stdout + job.stderr
     assert job.test["weights"] == "synthetic" and not job.result["official"]
     assert [digest["kind"] for digest in job.result["input_digests"]] == ["config"]
@@ -67,8 +67,8 @@ def test_a_deep_model_from_its_config_alone_passes_with_the_routers_near_ties(ru
         ("wrong-picks", "--routing model", "pick_error", "the router does not favour"),
     ],
 )
-def test_a_fault_in_a_deep_model_is_caught(run, deep, fault, layout, counter, words):
-    job = run(f"{deep} {SHORT} {layout}", ranks=2, fault=(fault, 1))
+def test_a_fault_in_a_deep_model_is_caught(run_frugally, deep, fault, layout, counter, words):
+    job = run_frugally(f"{deep} {SHORT} {layout}", ranks=2, fault=(fault, 1))
     assert job.status == 1, job.stdout + job.stderr
     assert any("rank 1 on" in reason and words in reason for reason in job.test["reasons"]), job.test[
         "reasons"

@@ -13,20 +13,20 @@ def exchanges(test, kind, exchange):
     return [row for row in test["exchanges"] if (row["kind"], row["exchange"]) == (kind, exchange)]
 
 
-def test_every_layout_on_up_to_eight_ranks_agrees_with_one_rank(run, tmp_path):
+def test_every_layout_on_up_to_eight_ranks_agrees_with_one_rank(run_frugally, tmp_path):
     predictions = tmp_path / "out.jsonl"
-    assert run(f"{write_deck(tmp_path, layouts_of(1), 6)} --predictions out.jsonl").status == 0
+    assert run_frugally(f"{write_deck(tmp_path, layouts_of(1), 6)} --predictions out.jsonl").status == 0
     (expected,) = tokens_by_test(predictions)
     assert len({token for answer in expected for token in answer}) > 12
     for ranks, sizes in [(4, (2, 4)), (6, (3, 6)), (8, (8,))]:
         layouts = layouts_of(*sizes)
-        job = run(f"{write_deck(tmp_path, layouts, 6)} --predictions out.jsonl", ranks=ranks)
+        job = run_frugally(f"{write_deck(tmp_path, layouts, 6)} --predictions out.jsonl", ranks=ranks)
         assert_agrees(job, predictions, layouts, expected)
 
 
-def test_every_scenario_runs_with_experts_and_stages_together(run):
+def test_every_scenario_runs_with_experts_and_stages_together(run_frugally):
     scenarios = "offline,server,single-stream,multi-stream"
-    job = run(
+    job = run_frugally(
         f"{TINY} --expert-parallel 2 --pipeline-parallel 2 --scenario {scenarios} --duration 0.6 --rate 20",
         ranks=4,
     )

@@ -1,0 +1,37 @@
+"""Mixtures of experts and pipelines on emulated GPUs."""
+
+import os
+import subprocess
+
+import pytest
+from layouts import assert_agrees, layouts_of, tokens_by_test, write_deck
+
+OUTPUT_TOKENS = 2
+
+
+@pytest.fixture(scope="module")
+def tokens_of_one_rank(tmp_path_factory):
+    """On the host's reference, which shares no kernel with the GPUs."""
+    folder = tmp_path_factory.mktemp("one")
+    deck = write_deck(folder, layouts_of(1), OUTPUT_TOKENS)
+    command = [os.environ["HPINFER"], "run", deck, "--backend", "reference", "--predictions", "out.jsonl"]
+    subprocess.run(command, cwd=folder, check=True, capture_output=True)
+    (tokens,) = tokens_by_test(folder / "out.jsonl")
+    return tokens
+
+
+@pytest.mark.parametrize(("shape", "sizes"), [((2, 1), (1, 2)), ((2, 2), (4,)), ((3, 2), (3, 6)), ((2, 4), (8,))])
+def test_every_layout_agrees_with_one_rank_over_nccl(cluster, tmp_path, tokens_of_one_rank, shape, sizes):
+    layouts = layouts_of(*sizes)
+    deck = write_deck(tmp_path, layouts, OUTPUT_TOKENS)
+    job = cluster(f"run {deck} --transport nccl --predictions {tmp_path}/out.jsonl", shape)
+    assert_agrees(job, tmp_path / "out.jsonl", layouts, tokens_of_one_rank)
+
+
+def test_sixteen_and_eight_bits_cross_both_transports_with_the_routers_picks(cluster):
+    options = "--model moe-tiny --input-tokens 3 --output-tokens 2 --batch 2 --duration 0.01 --routing model"
+    layout = "--expert-parallel 2 --pipeline-parallel 2"
+    for transport, precision in [("mpi", "fp16"), ("nccl", "fp8")]:
+        job = cluster(f"run {options} {layout} --transport {transport} --precision {precision}", (2, 2))
+        assert job.status == 0, job.stdout + job.stderr
+        assert job.test["replay"]["replayed_answers"] >= 2 and job.test["tokens"]["useful_bytes"] > 0
