@@ -59,7 +59,7 @@ class PagedEngine final : public DecoderEngine {
         graph_(checked_graph(model, setup_)),
         typical_tokens_(model.decoder()->typical_request_tokens()),
         loaded_(graph_, backend, std::move(heartbeat)),
-        arena_(graph_, setup_.limits.largest_step(), backend.device()),
+        arena_(graph_, setup_.limits.largest_step(graph_.max_rows), backend.device()),
         buffers_(graph_, setup_.limits, backend.device()),
         cache_(graph_, backend.device()),
         compute_(backend.device()),

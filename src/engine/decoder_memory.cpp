@@ -14,14 +14,14 @@ namespace {
 std::size_t expert_scratch_bytes(const models::Graph& graph, const DecoderLimits& limits) {
   const auto* op = graph.find<kernels::Experts>();
   if (op == nullptr) return 0;
-  const std::size_t picks =
-      std::min<std::size_t>(op->top_k, op->experts.size()) * op->ranks * limits.step_rows;
+  const std::size_t picks = std::min<std::size_t>(op->top_k, op->experts.size()) * op->ranks *
+                            limits.largest_step(graph.max_rows).rows;
   return picks * (2 * op->width + 3 * op->inner_width) * size_of(graph.nodes.front().formats.wide);
 }
 
 std::size_t stage_bytes_needed(const models::Graph& graph, const DecoderLimits& limits, bool is_split) {
   const WeightBytes weights = weight_bytes(graph);
-  const std::size_t activations = plan_buffers(graph, limits.largest_step()).bytes;
+  const std::size_t activations = plan_buffers(graph, limits.largest_step(graph.max_rows)).bytes;
   // A GPU hands out large blocks in whole pages, and keeps a record of every kernel of every graph.
   constexpr std::size_t gpu_page = std::size_t{2} << 20U;
   constexpr std::size_t kernel_record = 4096;

@@ -17,7 +17,12 @@ struct DecoderLimits {
   int steps_in_flight = 1;  ///< in a pipeline, one for each stage
 
   [[nodiscard]] int step_sequences() const { return (sequences + steps_in_flight - 1) / steps_in_flight; }
-  [[nodiscard]] kernels::Shape largest_step() const { return {step_sequences(), step_rows, step_rows}; }
+  /// For a model whose prompts have up to `longest_prompt` tokens.
+  [[nodiscard]] kernels::Shape largest_step(int longest_prompt) const {
+    const auto rows =
+        static_cast<int>(std::min<std::int64_t>(step_rows, std::int64_t{step_sequences()} * longest_prompt));
+    return {step_sequences(), rows, std::min(rows, longest_prompt)};
+  }
 };
 
 /// All ranks of a replica get the same steps.

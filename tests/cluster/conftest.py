@@ -7,17 +7,18 @@ import subprocess
 import pytest
 from jobs import FRUGAL, Job
 from made_up_nodes import made_up_nodes  # noqa: F401 (a fixture)
-from small_models import small_bert, small_llama, small_resnet
+from small_models import small_bert, small_llama, small_mixtral, small_resnet
 
 
 @pytest.fixture(scope="session")
 def models(tmp_path_factory):
-    """The folder that holds `resnet`, `bert` and `llama`. Jobs also keep their tuning there."""
+    """The folder that holds `resnet`, `bert`, `llama` and `mixtral`. Jobs also keep their tuning there."""
     folder = tmp_path_factory.mktemp("models")
     # Channels that are no multiple of 8 would bring in the direct kernel, which takes long to emulate.
     small_resnet(folder / "resnet", hidden_sizes=[32, 32])
     small_bert(folder / "bert", num_hidden_layers=1, max_position_embeddings=16)
     small_llama(folder / "llama")
+    small_mixtral(folder / "mixtral")
     return folder
 
 
@@ -32,9 +33,6 @@ def cluster(models, made_up_nodes, tmp_path):  # noqa: F811
         if fault[0] != "launch-failure":
             del environment["LD_LIBRARY_PATH"]
         environment |= {"EMULATED_GPUS": str(gpus), "HPINFER_CACHE": str(models / "plans")}
-        # Our own plans for experts take some 25 times as long to emulate as cuDNN's stand-in.
-        if "moe" in arguments:
-            environment["HPINFER_DISABLE"] = "few-rows,warp-tiles,warpgroup-tiles"
         environment |= {"PLANTED_FAULT": fault[0], "PLANTED_RANK": str(fault[1])} | variables
         words = [*shlex.split(arguments), "--backend", "cuda"]
         file = tmp_path / "result.h5"

@@ -7,6 +7,8 @@ import pytest
 from layouts import assert_agrees, layouts_of, tokens_by_test, write_deck
 
 OUTPUT_TOKENS = 2
+# Our own plans for experts take some 25 times as long to emulate as the others. `cuda_emulated` tests them.
+QUICK_PLANS = {"HPINFER_DISABLE": "few-rows,warp-tiles,warpgroup-tiles"}
 
 
 @pytest.fixture(scope="module")
@@ -24,12 +26,12 @@ def tokens_of_one_rank(tmp_path_factory):
 def test_every_layout_agrees_with_one_rank_over_nccl(cluster, tmp_path, tokens_of_one_rank, shape, sizes):
     layouts = layouts_of(*sizes)
     deck = write_deck(tmp_path, layouts, OUTPUT_TOKENS)
-    job = cluster(f"run {deck} --transport nccl --predictions {tmp_path}/out.jsonl", shape)
+    job = cluster(f"run {deck} --transport nccl --predictions {tmp_path}/out.jsonl", shape, **QUICK_PLANS)
     assert_agrees(job, tmp_path / "out.jsonl", layouts, tokens_of_one_rank)
 
 
 def test_sixteen_and_eight_bits_cross_both_transports_with_the_routers_picks(cluster):
-    options = "--model moe-tiny --input-tokens 3 --output-tokens 2 --batch 2 --duration 0.01 --routing model"
+    options = "--model mixtral --input-tokens 6 --output-tokens 2 --batch 2 --duration 0.1"
     layout = "--expert-parallel 2 --pipeline-parallel 2"
     for transport, precision in [("mpi", "fp16"), ("nccl", "fp8")]:
         job = cluster(f"run {options} {layout} --transport {transport} --precision {precision}", (2, 2))

@@ -66,7 +66,7 @@ TEST(Experts, AnEmptyStepDisturbsNoSequence) {
       for (const kernels::ExpertTally& layer : result.tallies)
         EXPECT_THAT(layer, testing::FieldsAre(0, 0, 0, 0));
     }
-    step.padded_to = few_slots.largest_step();
+    step.padded_to = few_slots.largest_step(few_slots.step_rows);
   };
   const verdict::OutputCheck check(host_outputs(*model, model->check_samples(), 1, {}));
   EXPECT_LT(error_range(check, logits_of(Generator(group, 1).run(model->check_samples(), idle_first))).second,
