@@ -41,6 +41,11 @@ class Hardware {
   [[nodiscard]] bool all_have_gpus() const { return all_have_gpus_; }
   [[nodiscard]] bool boards_are_shared() const { return boards_are_shared_; }
 
+  /// The mean read rate of the ranks that compute, once it is measured for a backend and a count of clients.
+  [[nodiscard]] std::optional<double>& memory_bytes_per_s(const TestSettings& test) {
+    return memory_rates_[{test.backend, test.clients}];
+  }
+
   [[nodiscard]] RankInfo describe();
   /// What the report should say about this rank's place.
   [[nodiscard]] std::vector<std::string> notes() const;
@@ -64,6 +69,7 @@ class Hardware {
   bool all_have_gpus_ = false;
   bool boards_are_shared_ = false;
   std::map<BackendKind, std::unique_ptr<kernels::Backend>> backends_;
+  std::map<std::pair<BackendKind, int>, std::optional<double>> memory_rates_;
   std::optional<DeviceDiagnosis> diagnosis_;
 };
 

@@ -38,6 +38,10 @@ class SweptColumns {
                                              int after) const;
 
  private:
+  [[nodiscard]] bool is_layout(const records::Key& key) const;
+  [[nodiscard]] std::string value_of(const records::Key& key, const TestSettings& settings) const;
+
+  bool shows_layouts_;  ///< then the tensor, expert and pipeline counts share one column
   std::vector<const records::Key*> keys_;
 };
 

@@ -72,7 +72,10 @@ std::string differing_settings(const JobResult& result) {
   return text.empty() ? text : "\nSettings that differ\n" + text;
 }
 
-SweptColumns::SweptColumns(const JobResult& result) {
+SweptColumns::SweptColumns(const JobResult& result)
+    : shows_layouts_(std::ranges::any_of(result.tests, [](const TestResult& test) {
+        return test.settings.expert_parallel || test.settings.pipeline_parallel;
+      })) {
   constexpr std::size_t most_columns = 2;
   const auto kinds_of_row = [&] {
     std::set<std::string> rows;
@@ -82,7 +85,7 @@ SweptColumns::SweptColumns(const JobResult& result) {
       // A batch that was tuned may differ between two tests by chance.
       std::string row = fmt::format("{} {} {} {} {}", own.model, name_of(own.scenario), name_of(own.mode),
                                     name_of(own.precision), test.batch_tuned ? 0 : own.batch.value_or(0));
-      for (const records::Key* key : keys_) row += ' ' + key->field.spell(own);
+      for (const records::Key* key : keys_) row += ' ' + value_of(*key, own);
       rows.insert(row);
     }
     return rows.size();
@@ -103,15 +106,26 @@ SweptColumns::SweptColumns(const JobResult& result) {
   }
 }
 
+bool SweptColumns::is_layout(const records::Key& key) const {
+  return shows_layouts_ && key.name == "tensor_parallel";
+}
+
+std::string SweptColumns::value_of(const records::Key& key, const TestSettings& settings) const {
+  if (!is_layout(key) || !settings.tensor_parallel) return key.field.spell(settings);
+  return fmt::format("{}x{}x{}", *settings.tensor_parallel, settings.expert_parallel.value_or(1),
+                     settings.pipeline_parallel.value_or(1));
+}
+
 std::vector<std::string> SweptColumns::headings(std::vector<std::string> cells, int after) const {
-  for (const records::Key* key : keys_) cells.emplace(cells.begin() + after++, key->name);
+  for (const records::Key* key : keys_)
+    cells.emplace(cells.begin() + after++, is_layout(*key) ? "TPxEPxPP" : key->name);
   return cells;
 }
 
 std::vector<std::string> SweptColumns::row(const TestResult& test, std::vector<std::string> cells,
                                            int after) const {
   for (const records::Key* key : keys_)
-    cells.insert(cells.begin() + after++, clipped(key->field.spell(test.settings), 12));
+    cells.insert(cells.begin() + after++, clipped(value_of(*key, test.settings), 12));
   return cells;
 }
 

@@ -48,7 +48,9 @@ class TokenWorkload final : public Workload {
             team.world().split(first_or_own([&] { return test.cell.leader(); }), layout_.place_in_replica())),
         leaders_(copy_.split(layout_.place_in_replica())),
         expert_group_nodes_(static_cast<int>(team.world().min(own_expert_group_nodes()))) {
-    measure_memory();
+    std::optional<double>& known = hardware.memory_bytes_per_s(test.settings);
+    if (team.world().any(!known)) known = measure_memory();
+    memory_bytes_per_s_ = *known;
     team.together("connecting the shards", [&] { connect(); });
     team.agree(loading_phase(*test_), [&] { load(); });
     from_cache_ = tune_once_per_kind(team, hardware, *test_, [&] { engine_->tune(); }).from_cache;
@@ -145,13 +147,14 @@ class TokenWorkload final : public Workload {
   }
 
   /// All ranks at once, as in the test, since they may share their memory's channels.
-  void measure_memory() {
+  double measure_memory() {
+    double bytes_per_s = 0;
     team_.world().barrier();
     team_.agree("measuring memory bandwidth", [&] {
-      if (computes()) memory_bytes_per_s_ = kernels::measure_read_bandwidth(backend_);
+      if (computes()) bytes_per_s = kernels::measure_read_bandwidth(backend_);
     });
-    team_.world().sum(std::span(&memory_bytes_per_s_, 1));
-    memory_bytes_per_s_ /= static_cast<double>(team_.world().sum(computes() ? 1 : 0));
+    team_.world().sum(std::span(&bytes_per_s, 1));
+    return bytes_per_s / static_cast<double>(team_.world().sum(computes() ? 1 : 0));
   }
 
   void connect() {

@@ -131,8 +131,8 @@ TEST_F(File, EveryMemberComesBack) {
 TEST_F(File, RanksCostLittleEach) {
   const auto result = sample_result(16'384);
   save(result, path);
-  // Four tests have a row of about 30 numbers for each rank, and one has the account's 16 too.
-  EXPECT_LT(fs::file_size(path), 16'384 * 1400);
+  // Four tests have a row of about 40 numbers for each rank, and one has the account's 16 too.
+  EXPECT_LT(fs::file_size(path), 16'384 * 1700);
   expect_same(result.ranks, load(path).ranks);
 }
 
