@@ -112,15 +112,21 @@ class Splitter {
     return known->second;
   }
 
-  /// The rest is for NCCL's buffers and the libraries' plans, or for the host's own needs.
-  [[nodiscard]] std::size_t room() const {
+  /// The rest is for the buffers of each of NCCL's communicators and the libraries' plans, or for the host's
+  /// own needs.
+  [[nodiscard]] std::size_t room(const ParallelLayout& layout) const {
+    const int groups = (layout.tensor.count > 1 ? 1 : 0) + (layout.expert.count > 1 ? 1 : 0) +
+                       std::min(layout.stage.count - 1, 2);
     const auto free = static_cast<double>(request_.free_bytes);
-    return static_cast<std::size_t>(std::max(request_.on_gpu ? 0.99 * free - 1e9 : 0.92 * free, 0.0));
+    // A further one takes up to 1 GB on a GPU of 80, and less on small GPUs, which have fewer links.
+    const double further = 0.0125 * std::max(groups - 1, 0);
+    const double usable = request_.on_gpu ? (0.99 - further) * free - 1e9 : 0.92 * free;
+    return static_cast<std::size_t>(std::max(usable, 0.0));
   }
 
   [[nodiscard]] bool fits(const ParallelLayout& layout, int pages) const {
     const std::size_t weights = request_.model.parameters() * size_of(request_.precision.products);
-    return weights / layout.ranks() <= room() && bytes(layout, pages) <= room();
+    return weights / layout.ranks() <= room(layout) && bytes(layout, pages) <= room(layout);
   }
 
   [[nodiscard]] ParallelLayout roomiest(const Layouts& layouts) const {
@@ -220,19 +226,19 @@ class Splitter {
     const ParallelLayout& layout = split.layout;
     const std::size_t least = bytes(layout, longest_pages_);
     std::size_t pages = comfortable_pages_;
-    if (least <= room()) {
+    if (least <= room(layout)) {
       // The first stage has the most layers.
       const std::size_t page_bytes =
           kernels::page_tokens * decoder_.step_reads(request_.precision, layout).cached_token;
-      pages =
-          std::min(longest_pages_ + (room() - least) / page_bytes, useful_pages(limits(layout, 1).sequences));
+      pages = std::min(longest_pages_ + (room(layout) - least) / page_bytes,
+                       useful_pages(limits(layout, 1).sequences));
     } else {
       split.lacks_memory = true;
       split.problem = fmt::format(
           "the model does not fit: over {} rank(s) it needs {} of {} memory on each, and {} "
           "can be used; {}",
           layout.ranks(), records::format_bytes(least), request_.on_gpu ? "GPU" : "host",
-          records::format_bytes(room()), advice(blamed));
+          records::format_bytes(room(layout)), advice(blamed));
     }
     split.limits = limits(layout, static_cast<int>(pages));
     split.bytes = bytes(layout, split.limits.pages);

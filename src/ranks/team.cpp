@@ -74,6 +74,8 @@ int Team::run(double timeout_s, const std::function<records::ExitStatus(Team&)>&
   // Streams that share a hardware queue wait for each other, and CUDA has 8 queues unless it is told
   // otherwise. MPI may be the first to start CUDA.
   setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32", 0);
+  // Buffers that NCCL registers while a graph is captured can make it hang between nodes, without an error.
+  setenv("NCCL_GRAPH_REGISTER", "0", 0);
   records::outlive_failed_writes();
   Sentry sentry(telemetry::launch().rank == 0);
   watch_mpi(sentry, "starting", timeout_s);

@@ -3,7 +3,7 @@
 import json
 from itertools import product
 
-PROMPTS = [[7, 8000, 9, 10, 512], [3, 1], [100, 200, 300]]
+PROMPTS = [[7, 500, 9, 10, 64], [3, 1], [100, 200, 300]]
 
 
 def layouts_of(*sizes):
@@ -14,11 +14,11 @@ def layouts_of(*sizes):
     ]
 
 
-def write_deck(folder, layouts, output_tokens):
+def write_deck(folder, layouts, output_tokens, model="moe-tiny"):
     """There are fewer prompts than replicas in some layouts, so that those take empty steps."""
     (folder / "prompts.jsonl").write_text("".join(f"{prompt}\n" for prompt in PROMPTS))
-    defaults = {"model": "moe-tiny", "mode": "accuracy", "inputs": "prompts.jsonl", "precision": "fp32"}
-    defaults |= {"output_tokens": output_tokens, "batch": 2}
+    defaults = {"model": model, "mode": "accuracy", "inputs": "prompts.jsonl", "precision": "fp32"}
+    defaults |= {"output_tokens": output_tokens, "batch": 2, "weights": "seeded"}
     text = "[defaults]\n" + "".join(f"{key} = {json.dumps(value)}\n" for key, value in defaults.items())
     for tensor, expert, stages in layouts:
         text += f"[[test]]\ntensor_parallel = {tensor}\nexpert_parallel = {expert}\n"

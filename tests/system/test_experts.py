@@ -24,7 +24,9 @@ def deep(tmp_path):
 
 
 def test_each_routing_is_valid_and_skew_shows_as_imbalance(run_frugally):
-    job = run_frugally(f"--model moe-tiny {SHORT} --routing balanced,skewed,model --expert-parallel 4", ranks=4)
+    job = run_frugally(
+        f"--model moe-tiny {SHORT} --routing balanced,skewed,model --expert-parallel 4", ranks=4
+    )
     assert job.status == 0, job.stdout + job.stderr
     balanced, skewed, routed = job.result["tests"]
     assert 1 < balanced["tokens"]["expert_imbalance"] < skewed["tokens"]["expert_imbalance"] - 0.2
