@@ -83,7 +83,7 @@ def test_on_a_shaped_link_the_experts_bytes_follow_the_formula(run, shaped_link)
     job = run(f"--model moe-tiny --expert-parallel 2 {options}", across=shaped_link)
     assert job.status == 0, job.stdout + job.stderr
     assert job.test["tokens"]["expert_group_nodes"] == 2
-    # A scale and four picks of 8 bytes follow a dispatch row, padded to 48. Eight receipts follow a return row.
+    # A dispatch row ends in a scale and four picks of 8 bytes, padded to 48; a return row in eight receipts.
     row_bytes = {"dispatch": 4 * WIDTH + 48, "combine": 4 * (WIDTH + 8)}
     # The chance that a token has a pick among the other rank's half of the experts.
     visits = 1 - (8 * 7 * 6 * 5) / (16 * 15 * 14 * 13)
