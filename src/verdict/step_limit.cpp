@@ -50,19 +50,27 @@ class StepJudge {
               fmt::format("Waiting is the limit: the ranks take turns at being late, which costs {} of {}.",
                           share_of_step(times_.waiting), period_)};
     }
-    return {"device", fmt::format("Compute is the limit: it takes {} of {}, waiting {} and the exchange {}.",
-                                  share_of_step(times_.compute), period_, share_of_step(times_.waiting),
-                                  share_of_step(times_.exchange()))};
+    const std::string stages =
+        idle_share()
+            ? fmt::format(" Between steps, the stages are idle for {} of the time.", percent(*idle_share()))
+            : "";
+    return {"device",
+            fmt::format("Compute is the limit: it takes {} of {}, waiting {} and the exchange {}.{}",
+                        share_of_step(times_.compute), period_, share_of_step(times_.waiting),
+                        share_of_step(times_.exchange()), stages)};
   }
 
  private:
   [[nodiscard]] std::string share_of_step(double time) const { return percent(time, times_.whole); }
+  [[nodiscard]] std::optional<double> idle_share() const {
+    return test_.tokens ? test_.tokens->pipeline_idle_share : std::nullopt;
+  }
   [[nodiscard]] int stage_of(int rank) const {
     return std::cmp_less(rank, test_.ranks.size()) ? test_.ranks[rank].stage.value_or(0) : 0;
   }
 
   [[nodiscard]] std::optional<Limit> idle_pipeline() const {
-    const double idle = test_.tokens ? test_.tokens->pipeline_idle_share.value_or(0) : 0;
+    const double idle = idle_share().value_or(0);
     // Stages are also idle while they wait for a link that is the real limit.
     if (idle < slow_share || times_.exchange() > times_.compute) return std::nullopt;
     const TrafficRow& longest = *std::ranges::max_element(rows_, {}, &TrafficRow::compute_ms);
