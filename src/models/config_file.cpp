@@ -21,6 +21,15 @@ int ConfigFile::size(const char* key, int fallback) const {
   return has(key) ? checked_size(key, values_[key]) : fallback;
 }
 
+void ConfigFile::require_layers(const char* key, std::int64_t layers) const {
+  constexpr int most_layers = 512;
+  require_at_most(key, layers, most_layers);
+}
+
+void ConfigFile::require_at_most(const char* key, std::int64_t value, int most) const {
+  if (value > most) reject(fmt::format("{} {} is not supported; the most is {}", key, value, most));
+}
+
 std::vector<int> ConfigFile::sizes(const char* key, const std::vector<int>& fallback) const {
   if (!has(key)) return fallback;
   std::vector<int> list;

@@ -1,6 +1,7 @@
 // A model's config.json.
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
 #include <nlohmann/json.hpp>
 #include <optional>
@@ -32,6 +33,9 @@ class ConfigFile {
   }
 
   [[nodiscard]] int size(const char* key, int fallback) const;
+  /// Without weights, nothing else would keep a slip of the pen from building a graph for hours.
+  void require_layers(const char* key, std::int64_t layers) const;
+  void require_at_most(const char* key, std::int64_t value, int most) const;
   [[nodiscard]] std::vector<int> sizes(const char* key, const std::vector<int>& fallback) const;
   [[nodiscard]] double positive(const char* key, std::optional<double> fallback = std::nullopt) const;
   /// The settings within `key`; none if it is left out.

@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <numeric>
 #include <variant>
 
 #include "models/bert.hpp"
@@ -27,6 +28,8 @@ ResNetConfig resnet_config(const ConfigFile& config) {
       .stride_in_first_conv = config.get("downsample_in_bottleneck", false)};
   if (resnet.depths.size() != resnet.channels.size())
     config.reject("depths and hidden_sizes differ in length");
+  config.require_layers("the sum of depths",
+                        std::reduce(resnet.depths.begin(), resnet.depths.end(), std::int64_t{0}));
   if (resnet.classes == 0) config.reject("id2label is empty");
   return resnet;
 }
@@ -46,6 +49,7 @@ BertConfig bert_config(const ConfigFile& config) {
                         .token_types = config.size("type_vocab_size", usual.token_types),
                         .epsilon = config.get("layer_norm_eps", usual.epsilon),
                         .activation = relu ? kernels::Activation::relu : kernels::Activation::gelu};
+  config.require_layers("num_hidden_layers", bert.layers);
   if (bert.width % bert.heads != 0) config.reject("hidden_size is not a multiple of num_attention_heads");
   return bert;
 }

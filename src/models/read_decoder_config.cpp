@@ -86,11 +86,9 @@ void read_experts(const ConfigFile& config, DecoderConfig& decoder) {
   decoder.inner_width = config.size(inner_key, decoder.inner_width);
   decoder.experts = config.size(count_key, decoder.experts);
   decoder.top_k = config.size("num_experts_per_tok", decoder.top_k);
-  const auto require_at_most = [&](const char* key, int value, int most) {
-    if (value > most) config.reject(fmt::format("{} {} is not supported; the most is {}", key, value, most));
-  };
-  require_at_most(count_key, decoder.experts, kernels::most_experts);
-  require_at_most("num_experts_per_tok", decoder.top_k, std::min(decoder.experts, kernels::most_top_k));
+  config.require_at_most(count_key, decoder.experts, kernels::most_experts);
+  config.require_at_most("num_experts_per_tok", decoder.top_k,
+                         std::min(decoder.experts, kernels::most_top_k));
   for (const auto& [key, size] :
        {std::pair("hidden_size", decoder.width), {inner_key, decoder.inner_width}}) {
     if (size % expert_width_step != 0) {
@@ -111,6 +109,7 @@ DecoderConfig llama_like_config(const ConfigFile& config, Family family) {
   DecoderConfig decoder = *std::ranges::find(transformers_defaults, family, &DecoderConfig::family);
   config.require("hidden_act", {"silu", "swish"});
   decoder.layers = config.size("num_hidden_layers", decoder.layers);
+  config.require_layers("num_hidden_layers", decoder.layers);
   decoder.width = config.size("hidden_size", decoder.width);
   decoder.vocabulary = config.size("vocab_size", decoder.vocabulary);
   decoder.context = config.size("max_position_embeddings", decoder.context);
@@ -135,6 +134,7 @@ DecoderConfig gptj_config(const ConfigFile& config) {
   config.require("activation_function", {"gelu_new", "gelu", "gelu_fast", "gelu_pytorch_tanh"});
   DecoderConfig gptj = gptj_6b;
   gptj.layers = config.size("n_layer", gptj.layers);
+  config.require_layers("n_layer", gptj.layers);
   gptj.width = config.size("n_embd", gptj.width);
   gptj.heads = gptj.kv_heads = config.size("n_head", gptj.heads);
   gptj.head_size = gptj.width / gptj.heads;

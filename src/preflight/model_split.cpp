@@ -20,6 +20,7 @@ using Layouts = std::vector<ParallelLayout>;
 
 constexpr int comfortable_requests = 32;
 constexpr int ranks_of_unknown_node = 8;
+constexpr int most_ranks_advised = 64;  // where the size of the job is not known
 constexpr std::size_t most_layouts_named = 4;
 
 struct Axis {
@@ -155,9 +156,10 @@ class Splitter {
 
   /// Jobs come in whole nodes.
   [[nodiscard]] bool suits_some_job(const ParallelLayout& layout) const {
-    const auto added = static_cast<unsigned>(layout.ranks() / asked_.ranks_per_copy());
+    const int ranks = layout.ranks();
     return (asked_.tensor_parallel || layout.tensor.count <= ranks_of_unknown_node) &&
-           (layout.ranks() % 4 == 0 || std::has_single_bit(added));
+           (ranks <= 4 || ranks % 4 == 0 || ranks == asked_.ranks_per_copy() ||
+            ranks == 2 * asked_.ranks_per_copy());
   }
 
   [[nodiscard]] const Axis* last_asked() const {
@@ -183,7 +185,8 @@ class Splitter {
   [[nodiscard]] std::string advice(const Axis* blamed) const {
     Layouts working;
     for (const ParallelLayout& layout : layouts_) {
-      if (ranks_ > 0 && suits_ranks(layout) && fits(layout, longest_pages_)) working.push_back(layout);
+      const bool is_likely = ranks_ > 0 || layout.ranks() <= most_ranks_advised;
+      if (is_likely && suits_ranks(layout) && fits(layout, longest_pages_)) working.push_back(layout);
     }
     if (working.empty()) return advice_for_other_ranks();
     std::set<int> counts;

@@ -219,6 +219,8 @@ TEST_F(Pretrained, RefusesABadConfig) {
            {R"("hidden_act": "silu")", R"(hidden_act "silu" is not supported)"},
            {R"("position_embedding_type": "relative_key")", "position_embedding_type"},
            {R"("is_decoder": true)", "is_decoder"},
+           {R"("num_hidden_layers": 513)", "num_hidden_layers 513 is not supported; the most is 512"},
+           {R"("model_type": "qwen3", "num_hidden_layers": 9400)", "num_hidden_layers 9400"},
            {R"("num_attention_heads": 0)", "num_attention_heads has 0"},
            {R"("num_attention_heads": 3)", "not a multiple"},
            {R"("layer_norm_eps": "small")", "layer_norm_eps has the wrong type"},

@@ -68,6 +68,10 @@ TEST(ModelSplit, ARefusalNamesTheLayoutsThatWork) {
   EXPECT_THAT(problem({.model = "moe-tiny", .pipeline_parallel = 6}),
               HasSubstr("only 4 layers; pipeline_parallel can be 1, 2, 3 here"));
   EXPECT_THAT(problem({.model = "llama-tiny", .expert_parallel = 2}), HasSubstr("has no experts"));
+  EXPECT_THAT(
+      split_of({.model = "qwen3-235b-a22b", .tensor_parallel = 8}, 84, {}).problem,
+      HasSubstr(
+          "tensor_parallel can be 1, 2, 4 here, and the smallest layouts that work are: expert_parallel=8;"));
 }
 
 TEST(RequestShortage, IsForeseenWhereTheRateIsKnown) {
