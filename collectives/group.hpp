@@ -9,7 +9,7 @@
 
 namespace hpinfer::collectives {
 
-using ExchangeKind = kernels::Exchange::Kind;
+using kernels::ExchangeKind;
 
 /// The largest message of a link's fit. Every Group takes tensors of this size.
 inline constexpr std::size_t largest_fit_bytes = std::size_t{16} << 20U;

@@ -2,13 +2,14 @@
 
 #include <cstddef>
 
-#include "kernels/ops.hpp"
+#include "kernels/device.hpp"
+#include "kernels/exchange_kind.hpp"
 
 namespace hpinfer::kernels {
 
 /// An `Exchange` of one bucket, as an engine hands it to a group of ranks.
 struct ExchangeCall {
-  Exchange::Kind kind = Exchange::Kind::all_reduce;
+  ExchangeKind kind = ExchangeKind::all_reduce;
   const void* input = nullptr;  ///< a part; in a reduce-scatter one for each rank, and in a receive none
   void* output = nullptr;       ///< a part; in an all-gather one for each rank, and in a send none
   std::size_t part_bytes = 0;

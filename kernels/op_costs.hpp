@@ -92,8 +92,8 @@ inline OpCost cost_of(const Experts& op) {
 }
 
 inline OpCost cost_of(const Exchange& op) {
-  if (op.kind == Exchange::Kind::send) return {};
-  const std::int64_t parts = op.kind == Exchange::Kind::all_gather ? op.ranks : 1;
+  if (op.kind == ExchangeKind::send) return {};
+  const std::int64_t parts = op.kind == ExchangeKind::all_gather ? op.ranks : 1;
   return {.outputs = parts * op.width, .trailer_bytes = parts * op.trailer_bytes};
 }
 

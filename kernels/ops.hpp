@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "kernels/device.hpp"
+#include "kernels/exchange_kind.hpp"
 #include "kernels/random.hpp"
 
 namespace hpinfer::kernels {
@@ -223,9 +224,7 @@ struct Collect {
 /// Rows pass between ranks. An engine puts its group's own in place of a backend's, which acts as if every
 /// rank had this one's input, and receives noise. Both tensors have the format of the output.
 struct Exchange {
-  enum class Kind : std::uint8_t { all_reduce, all_gather, reduce_scatter, send, receive };
-
-  Kind kind = Kind::all_reduce;
+  ExchangeKind kind = ExchangeKind::all_reduce;
   int ranks = 2;
   int width = 0;
   int trailer_bytes = 0;  ///< that follow the `width` elements of each row

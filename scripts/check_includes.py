@@ -44,9 +44,10 @@ def allowed_prefixes(file: str) -> list[str]:
         return ["kernels/"]
     if top == "collectives":
         cuda_errors = ["kernels/cuda/check.hpp"] if folder == "nccl" else []
-        return ["collectives/", "kernels/device.hpp", "kernels/conversion.hpp", *cuda_errors]
+        kernels = ["kernels/device.hpp", "kernels/conversion.hpp", "kernels/exchange_"]
+        return ["collectives/", *kernels, *cuda_errors]
     below = LAYERS[LAYERS.index(folder) :] if folder in LAYERS else LAYERS
-    outside = [] if folder in PURE else ["kernels/", "collectives/"]
+    outside = ["kernels/exchange_kind.hpp"] if folder in PURE else ["kernels/", "collectives/"]
     return [f"{layer}/" for layer in below] + outside
 
 

@@ -128,7 +128,7 @@ class MixtureCaseMaker : Draws {
   }
 
   OpCase gather(std::string name, int ranks, int width) {
-    OpCase made = one_sample(std::move(name), Exchange{Exchange::Kind::all_gather, ranks, width}, 5);
+    OpCase made = one_sample(std::move(name), Exchange{ExchangeKind::all_gather, ranks, width}, 5);
     made.input = values(made.shape.rows * width, 1);
     made.outputs_per_row = ranks * width;
     return made;

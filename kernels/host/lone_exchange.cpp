@@ -11,7 +11,7 @@ namespace {
 class LoneExchange final : public Layer {
  public:
   LoneExchange(const Exchange& op, DataType type, Device& device) : op_(op), type_(type) {
-    if (op.kind != Exchange::Kind::receive) return;
+    if (op.kind != ExchangeKind::receive) return;
     constexpr int noisy_rows = 64;
     std::vector<float> values(std::size_t{noisy_rows} * op.width);
     for (std::uint32_t index = 0; float& value : values) value = random_bell(random_key(0, "noise"), index++);
@@ -21,8 +21,8 @@ class LoneExchange final : public Layer {
 
   [[nodiscard]] Launch prepare(const Shape& shape, const Operands& operands, Stream& /*stream*/) override {
     const std::size_t part = op_.part_bytes(shape.rows, type_);
-    std::size_t bytes = op_.kind == Exchange::Kind::all_gather ? op_.ranks * part : part;
-    if (op_.kind == Exchange::Kind::send) bytes = 0;
+    std::size_t bytes = op_.kind == ExchangeKind::all_gather ? op_.ranks * part : part;
+    if (op_.kind == ExchangeKind::send) bytes = 0;
     const std::span<const std::byte> source =
         noise_.size() > 0 ? noise_.bytes() : std::span(static_cast<const std::byte*>(operands.input), part);
     return [source, bytes, output = static_cast<std::byte*>(operands.output)](Stream& stream) {

@@ -17,6 +17,7 @@ namespace hpinfer::engine {
 namespace {
 
 using kernels::Exchange;
+using kernels::ExchangeKind;
 using kernels::Launch;
 using kernels::Shape;
 using kernels::Stream;
@@ -48,7 +49,7 @@ struct ExchangeNode {
 
   /// A stage waits there for the others, which is no part of its work. So these are timed in every step.
   [[nodiscard]] bool hands_over() const {
-    return op.kind == Exchange::Kind::send || op.kind == Exchange::Kind::receive;
+    return op.kind == ExchangeKind::send || op.kind == ExchangeKind::receive;
   }
 };
 
@@ -140,7 +141,7 @@ class PagedEngine final : public DecoderEngine {
 
   /// A library may connect the ranks when it first moves a size, which no graph can capture.
   void connect(const Shape& bucket) {
-    std::set<Exchange::Kind> done;
+    std::set<ExchangeKind> done;
     for (const ExchangeNode& exchange : exchanges_) {
       if (!done.insert(exchange.op.kind).second) continue;
       launch_of(exchange, bucket)(*stream_);

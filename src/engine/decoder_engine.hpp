@@ -48,7 +48,7 @@ std::size_t decoder_bytes_needed(const models::Model& model, const models::Preci
                                  const models::ParallelLayout& layout, const DecoderLimits& limits);
 
 struct ExchangeSize {
-  kernels::Exchange::Kind kind;
+  kernels::ExchangeKind kind;
   std::size_t row_bytes;  ///< a part has a bucket's rows
 };
 

@@ -12,6 +12,7 @@ void replay_kept_answers(const models::Model& model, const verdict::OutputCheck&
                          int threads, const engine::Heartbeat& heartbeat, serving::Ledger& ledger) {
   const std::vector<std::vector<std::byte>> check_samples = model.check_samples();
   std::vector<engine::RoutedSample> samples;
+  samples.reserve(ledger.routed_answers.size());
   for (const serving::RoutedAnswer& answer : ledger.routed_answers)
     samples.push_back({check_samples.at(answer.check_sample), answer.picks});
   const std::vector<engine::Replayed> replayed =

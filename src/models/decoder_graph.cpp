@@ -105,7 +105,7 @@ class DecoderBuilder {
   }
 
  private:
-  using Kind = kernels::Exchange::Kind;
+  using Kind = kernels::ExchangeKind;
 
   [[nodiscard]] Range own(int size) const {
     return {size / shard_.count * shard_.index, size / shard_.count};

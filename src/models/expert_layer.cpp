@@ -13,6 +13,7 @@ namespace hpinfer::models {
 namespace {
 
 using kernels::Exchange;
+using kernels::ExchangeKind;
 using kernels::Weights;
 
 /// Finds one layer's experts in a source, and cuts out a tensor share of each.
@@ -121,9 +122,9 @@ Tensor add_experts(Graph& graph, const DecoderConfig& config, const ParallelLayo
     if (ranks > 1) rows = graph.add(layer.name + name, op, rows);
   };
   exchange("dispatch",
-           {Exchange::Kind::all_gather, ranks, config.width, kernels::dispatch_trailer_bytes(config.top_k)});
+           {ExchangeKind::all_gather, ranks, config.width, kernels::dispatch_trailer_bytes(config.top_k)});
   rows = graph.add(layer.name + "experts", std::move(experts), rows);
-  exchange("combine", {Exchange::Kind::reduce_scatter, ranks, config.width + kernels::receipt_columns});
+  exchange("combine", {ExchangeKind::reduce_scatter, ranks, config.width + kernels::receipt_columns});
   return graph.add(layer.name + "collect", kernels::Collect{config.width, residual != no_tensor}, rows,
                    residual);
 }

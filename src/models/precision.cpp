@@ -80,7 +80,7 @@ Format narrow_output(const Node& node, const Precision& precision) {
 /// Dispatch rows have scales of their own, so they need no calibration.
 void mark_dispatch_rows(Node& node, DataType type) {
   const auto* exchange = std::get_if<Exchange>(&node.op);
-  const bool carries = exchange != nullptr && exchange->kind == Exchange::Kind::all_gather;
+  const bool carries = exchange != nullptr && exchange->kind == ExchangeKind::all_gather;
   if (carries || std::holds_alternative<Experts>(node.op)) node.formats.input = type;
   if (carries || std::holds_alternative<Route>(node.op)) node.formats.output = type;
 }

@@ -195,7 +195,7 @@ class Splitter {
       if (blamed != nullptr && follows_request(layout, blamed)) counts.insert((layout.*blamed->share).count);
       if (named.size() < most_layouts_named) named.push_back(spelled(layout));
     }
-    const std::string layouts = fmt::format("the smallest layouts that work are: {}", fmt::join(named, "; "));
+    std::string layouts = fmt::format("the smallest layouts that work are: {}", fmt::join(named, "; "));
     if (counts.empty()) return layouts;
     return fmt::format("{} can be {} here, and {}", blamed->key, fmt::join(counts, ", "), layouts);
   }

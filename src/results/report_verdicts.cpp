@@ -167,7 +167,7 @@ std::string score_table(const JobResult& result) {
 std::string standing(const JobResult& result) {
   if (!result.score || !result.score->span) return job_standing(result);
   const records::SpanScore& span = *result.score->span;
-  const std::string of_span = judgement("Rspan: ", span.unofficial_reasons, span.class_, result);
+  std::string of_span = judgement("Rspan: ", span.unofficial_reasons, span.class_, result);
   // A job with none of Rserve's tests has the standing of its Rspan.
   if (result.score->parts.empty() && result.unofficial_reasons == span.unofficial_reasons) return of_span;
   return judgement("Rserve: ", result.unofficial_reasons, result.score->class_, result) + of_span;

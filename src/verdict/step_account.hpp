@@ -7,13 +7,13 @@
 #include <string_view>
 #include <vector>
 
-#include "kernels/ops.hpp"
+#include "kernels/exchange_kind.hpp"
 #include "models/layout.hpp"
 #include "verdict/traffic_account.hpp"
 
 namespace hpinfer::verdict {
 
-using ExchangeKind = kernels::Exchange::Kind;
+using kernels::ExchangeKind;
 
 /// As `records::ExchangeRow` has them, in the order of `ExchangeKind`.
 inline constexpr auto exchange_names = records::words("all-reduce", "dispatch", "combine", "send", "receive");

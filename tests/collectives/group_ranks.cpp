@@ -103,7 +103,7 @@ class Exchanging {
 };
 
 void expect_plain_collectives(const Communicator& world, kernels::Device& device) {
-  using enum kernels::Exchange::Kind;
+  using enum kernels::ExchangeKind;
   Exchanging exchanging(world, device);
   const int ranks = world.size();
   for (const auto& [type, count] :

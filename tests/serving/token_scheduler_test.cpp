@@ -147,18 +147,20 @@ TEST(TokenScheduler, GeneratesTheSameWithSeveralStepsInFlight) {
     const int sequences = static_cast<int>(1 + random() % 12);
     const engine::DecoderLimits limits{sequences, sequences + static_cast<int>(random() % 40),
                                        static_cast<int>(6 + random() % 30), 2 + seed % 4};
-    std::vector<TokenScheduler::Request> requests;
-    std::vector<std::vector<std::int32_t>> expected;
-    for (int key = 0; key < 30; ++key)
-      expected.push_back(generate_alone(requests.emplace_back(random_request(key, random))));
+    std::vector<TokenScheduler::Request> requests(30);
+    std::vector<std::vector<std::int32_t>> expected(30);
+    for (int key = 0; key < 30; ++key) {
+      requests[key] = random_request(key, random);
+      expected[key] = generate_alone(requests[key]);
+    }
     std::vector<engine::Step> steps;
     EXPECT_EQ(pipelined(limits, requests, steps), expected) << seed;
   }
 }
 
 TEST(TokenScheduler, DealsSequencesEvenlyToTheStepsInFlight) {
-  std::vector<TokenScheduler::Request> requests;
-  for (int key = 0; key < 12; ++key) requests.push_back({key, {1, 2, 3}, {}, 20});
+  std::vector<TokenScheduler::Request> requests(12);
+  for (int key = 0; key < 12; ++key) requests[key] = {key, {1, 2, 3}, {}, 20};
   std::vector<engine::Step> steps;
   pipelined({.sequences = 64, .step_rows = 256, .pages = 64, .steps_in_flight = 4}, requests, steps);
   for (const engine::Step& step : std::span(steps).subspan(4, 60)) EXPECT_EQ(step.parts.size(), 3U);

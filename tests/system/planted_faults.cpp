@@ -172,8 +172,8 @@ class FaultyDecoderEngine final : public engine::DecoderEngine {
 
 /// One exchange in many of its kind is left out on all ranks, or arrives where nobody reads it.
 engine::Exchanger faulty_exchange(engine::Exchanger real) {
-  using enum kernels::Exchange::Kind;
-  std::optional<kernels::Exchange::Kind> lost;
+  using enum kernels::ExchangeKind;
+  std::optional<kernels::ExchangeKind> lost;
   if (planted("lost-dispatch")) lost = all_gather;
   if (planted("lost-combine")) lost = reduce_scatter;
   if (planted("lost-handover")) lost = receive;

@@ -5,6 +5,8 @@ import json
 import pytest
 
 SHORT = "--input-tokens 24 --output-tokens 4 --batch 4 --duration 0.2"
+# Each shape of a step is prepared for every layer, so the deep model gets few.
+SHORTEST = "--input-tokens 8 --output-tokens 4 --batch 1 --duration 0.1"
 
 
 @pytest.fixture
@@ -49,7 +51,9 @@ def test_eight_bits_halve_the_dispatch(run_frugally):
 
 
 def test_a_deep_model_from_its_config_alone_passes_with_the_routers_near_ties(run_frugally, deep):
-    job = run_frugally(f"{deep} {SHORT} --routing model --expert-parallel 2 --pipeline-parallel 2", ranks=4)
+    job = run_frugally(
+        f"{deep} {SHORTEST} --routing model --expert-parallel 2 --pipeline-parallel 2", ranks=4
+    )
     assert job.status == 0, job.stdout + job.stderr
     assert job.test["weights"] == "synthetic" and not job.result["official"]
     assert [digest["kind"] for digest in job.result["input_digests"]] == ["config"]
@@ -70,7 +74,7 @@ def test_a_deep_model_from_its_config_alone_passes_with_the_routers_near_ties(ru
     ],
 )
 def test_a_fault_in_a_deep_model_is_caught(run_frugally, deep, fault, layout, counter, words):
-    job = run_frugally(f"{deep} {SHORT} {layout}", ranks=2, fault=(fault, 1))
+    job = run_frugally(f"{deep} {SHORTEST} {layout}", ranks=2, fault=(fault, 1))
     assert job.status == 1, job.stdout + job.stderr
     assert any("rank 1 on" in reason and words in reason for reason in job.test["reasons"]), job.test[
         "reasons"

@@ -110,7 +110,7 @@ TEST(StepSample, StaysSmallAndEvenAndKeepsAllWeight) {
 
 /// Two ranks attend for 2 ms, and their experts take 1 ms for 10 picks. Each exchange takes 1.5 ms.
 TestResult with_experts(std::array<std::array<std::uint32_t, 2>, 2> picks_by_layer, double slowness = 1) {
-  using enum kernels::Exchange::Kind;
+  using enum kernels::ExchangeKind;
   std::vector<RankSteps> ranks(2);
   for (int rank = 0; rank < 2; ++rank) {
     ranks[rank] = {.rank = rank, .exchanges = {all_gather, reduce_scatter, all_gather, reduce_scatter}};
@@ -152,7 +152,7 @@ TEST(StepAccount, TellsUnevenExpertsFromASlowRank) {
 
 /// The first of two stages leaves its 1,000 bytes in a buffer at once, and the second waits for them.
 TestResult with_stages(double first_ms, double second_ms, double idle_share) {
-  using enum kernels::Exchange::Kind;
+  using enum kernels::ExchangeKind;
   std::vector<RankSteps> ranks{{.rank = 0, .exchanges = {send}}, {.rank = 1, .exchanges = {receive}}};
   for (RankSteps& rank : ranks) rank.links.values.fill(link);
   TimedStep first{.step_s = first_ms * ms, .exchange_s = {0}};
