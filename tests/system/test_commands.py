@@ -44,7 +44,7 @@ def test_show_repeats_the_report_and_json_has_the_promised_keys(hpinfer, run):
         ("--model delay --transport nccl", ["--transport nccl", "mpi"]),
         ("--model resnet50 --precision fp8", ["fp8", "fp32"]),
         ("--model delay --placement clients:3", ["clients:3", "no server"]),
-        ("--model delay --payload 60000000 --batch 65536", ["--batch 65536", "does not fit"]),
+        ("--model delay --payload 20000000 --batch 65536", ["--batch 65536", "does not fit"]),
         ("--model someone/absent", ["download someone/absent"]),
         ("--model delay -o missing/result.h5", ["missing"]),
         ("absent.toml", ["absent.toml"]),
