@@ -20,6 +20,8 @@ constexpr double bandwidth_budget_s = 0.2;
 constexpr double long_enough_s = 0.015;  // for one large message: many naps, and more than a time slice
 constexpr int fewest_repeats = 5;
 constexpr int most_repeats = 64;
+constexpr int most_series = 4;
+constexpr double stalled_over_median = 1.05;
 
 /// The seconds that each of `repeats` operations took here. They run back to back, so that a token bucket
 /// stays empty once the first have drained it.
@@ -86,13 +88,24 @@ class Fitter {
     return median(times_s(tiny_bytes, repeats_within(latency_budget_s, rough_s)));
   }
 
+  /// On a slow link a series is hardly longer than a stretch, so one stall of TCP can spoil every stretch.
+  [[nodiscard]] double steady_message_s(std::size_t bytes, int repeats) const {
+    double best_s = std::numeric_limits<double>::max();
+    for (int attempt = 0; attempt < most_series; ++attempt) {
+      const std::vector<double> times = times_s(bytes, repeats);
+      best_s = std::min(best_s, best_stretch(times, bytes));
+      if (best_s <= stalled_over_median * median(times)) break;
+    }
+    return best_s;
+  }
+
   /// The first size that takes `wanted_s`, or else the largest.
   [[nodiscard]] Point long_message(double wanted_s) const {
     for (std::size_t bytes = first_large_bytes;; bytes *= 2) {
       const bool largest = bytes >= largest_fit_bytes;
       const double rough_s = times_s(bytes, 1).front();
       if (rough_s < wanted_s && !largest) continue;
-      const double seconds = best_stretch(times_s(bytes, repeats_within(bandwidth_budget_s, rough_s)), bytes);
+      const double seconds = steady_message_s(bytes, repeats_within(bandwidth_budget_s, rough_s));
       // Otherwise the rough time was a stall.
       if (seconds >= wanted_s / 2 || largest) return {bytes, seconds};
     }

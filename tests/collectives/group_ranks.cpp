@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include <atomic>
+#include <chrono>
 #include <random>
 #include <thread>
 
@@ -173,6 +174,43 @@ TEST(LinkFit, IsTheSameOnAllRanks) {
   expect_shared(world, "all-gather", fit_group(world, *group, ExchangeKind::all_gather, *device));
   if (world.size() == 2) expect_shared(world, "send", fit_group(world, *group, ExchangeKind::send, *device));
   expect_shared(world, "transport", fit_transport(world, *make_mpi_transport(world, Memory::host), *device));
+}
+
+/// A slow link on which the first long series of large messages stalls once.
+class StallingTransport final : public Transport {
+ public:
+  static constexpr double bytes_per_s = 10e6;
+
+  [[nodiscard]] Memory memory() const override { return Memory::host; }
+  void send(int /*peer*/, std::span<const std::byte> bytes) override {
+    same_size_ = bytes.size() == last_bytes_ ? same_size_ + 1 : 1;
+    last_bytes_ = bytes.size();
+    const bool stalls = !stalled_ && bytes.size() > 1000 && same_size_ == 7;
+    stalled_ |= stalls;
+    const double wire_s = static_cast<double>(bytes.size()) / bytes_per_s;
+    std::this_thread::sleep_for(std::chrono::duration<double>(wire_s + (stalls ? 1 : 0)));
+  }
+  void receive(int /*peer*/, std::span<std::byte> /*bytes*/) override { ++received_; }
+  void progress() override {}
+  [[nodiscard]] std::int64_t received(int /*peer*/) const override { return received_; }
+  [[nodiscard]] bool settle() override { return true; }
+  [[nodiscard]] bool stalled() const { return stalled_; }
+
+ private:
+  std::size_t last_bytes_ = 0;
+  int same_size_ = 0;
+  bool stalled_ = false;
+  std::int64_t received_ = 0;
+};
+
+TEST(StalledFit, LeavesTheStallOut) {
+  const Communicator world = Communicator::world();
+  if (world.size() != 2) GTEST_SKIP() << "one size of cell is enough";
+  StallingTransport link;
+  const LinkFit fit = fit_transport(world, link, *kernels::open_host(1)).value_or(LinkFit{});
+  EXPECT_TRUE(link.stalled());
+  // With the stall, it would be a sixth of the rate.
+  EXPECT_GT(fit.bytes_per_s, StallingTransport::bytes_per_s / 2);
 }
 
 }  // namespace
