@@ -75,14 +75,18 @@ class StepJudge {
     if (idle < slow_share || times_.exchange() > times_.compute) return std::nullopt;
     const TrafficRow& longest = *std::ranges::max_element(rows_, {}, &TrafficRow::compute_ms);
     const double over_mean = longest.compute_ms * times_.ranks / times_.compute;
-    const bool explains = over_mean >= uneven_work && 1 - 1 / over_mean >= idle / 2;
-    const std::string cause =
-        explains ? fmt::format("Rank {} on {}, in stage {}, computes for {:.1f} times as long as the mean.",
-                               longest.rank, hosts_[longest.rank], stage_of(longest.rank), over_mean)
-                 : "Too few steps are in flight to fill them, or the steps differ in size.";
-    return Limit{"pipeline",
-                 fmt::format("The pipeline is the limit: its stages are idle for {} of the time. {}",
-                             percent(idle), cause)};
+    const bool uneven = over_mean >= uneven_work && 1 - 1 / over_mean >= idle / 2;
+    // With enough steps in flight, the longest stage would never be idle.
+    const bool starved = 1 - (1 - idle) * over_mean >= slow_share;
+    std::string sentence =
+        fmt::format("The pipeline is the limit: its stages are idle for {} of the time.", percent(idle));
+    if (starved || !uneven)
+      sentence += " Too few steps are in flight to fill them, or the steps differ in size.";
+    if (uneven) {
+      sentence += fmt::format(" Rank {} on {}, in stage {}, computes for {:.1f} times as long as the mean.",
+                              longest.rank, hosts_[longest.rank], stage_of(longest.rank), over_mean);
+    }
+    return Limit{"pipeline", sentence};
   }
 
   /// Whether its experts got more picks than those of the others in `group`, or its replica more tokens.

@@ -177,7 +177,11 @@ TEST(StepAccount, AStagesWaitIsThePipelinesAndNoSlowRank) {
       limit_of(alone),
       HasSubstr("pipeline: The pipeline is the limit: its stages are idle for 50% of the time. Too few"));
   EXPECT_THAT(limit_of(with_stages(10, 30, 0.33)),
-              HasSubstr("Rank 1 on b, in stage 1, computes for 1.5 times"));
+              HasSubstr("33% of the time. Rank 1 on b, in stage 1, computes for 1.5 times"));
+  // With one step in flight, even stages would gain nothing.
+  EXPECT_THAT(limit_of(with_stages(10, 30, 0.5)),
+              HasSubstr("50% of the time. Too few steps are in flight to fill them, or the steps differ in "
+                        "size. Rank 1 on b"));
   EXPECT_THAT(limit_of(with_stages(10, 10, 0.05)), HasSubstr("device: Compute"));
   EXPECT_THAT(limit_of(with_stages(0.1, 0.1, 0.5)), HasSubstr("network: Link bandwidth"));
 }
