@@ -45,19 +45,21 @@ std::string_view plain_text(std::string_view name, std::string_view bytes) {
   return bytes.substr(bytes.starts_with(byte_order_mark) ? byte_order_mark.size() : 0);
 }
 
+void reject_line(std::string_view path, std::size_t line, std::string_view cause) {
+  throw InputError(fmt::format("{}:{}: {}", path, line, cause));
+}
+
 void for_each_line(std::string_view name, std::string_view text,
                    const std::function<void(std::size_t, std::string_view)>& visit) {
   text = plain_text(name, text);
-  constexpr std::string_view blanks = " \t\f\v";
   for (std::size_t number = 1; !text.empty(); ++number) {
     const auto* const end =
         std::ranges::find_if(text, [](char mark) { return mark == '\n' || mark == '\r'; });
     std::string_view line(text.begin(), end);
     text.remove_prefix(line.size());
     if (!text.empty()) text.remove_prefix(text.starts_with("\r\n") ? 2 : 1);
-    line = plain_text(name, line);  // files get joined with cat, each with its mark
-    line = line.substr(0, line.find_last_not_of(blanks) + 1);
-    if (!line.empty()) visit(number, line.substr(line.find_first_not_of(blanks)));
+    line = trimmed(plain_text(name, line));  // files get joined with cat, each with its mark
+    if (!line.empty()) visit(number, line);
   }
 }
 

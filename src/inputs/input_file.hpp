@@ -15,6 +15,17 @@ std::string read_input_file(const std::filesystem::path& path, std::size_t max_b
 /// Without a byte-order mark. Throws an InputError that starts with `name` if this is no UTF-8 text.
 std::string_view plain_text(std::string_view name, std::string_view bytes);
 
+/// Without the blanks at its ends.
+inline std::string_view trimmed(std::string_view text) {
+  const auto is_blank = [](char mark) { return mark == ' ' || mark == '\t' || mark == '\f' || mark == '\v'; };
+  while (!text.empty() && is_blank(text.front())) text.remove_prefix(1);
+  while (!text.empty() && is_blank(text.back())) text.remove_suffix(1);
+  return text;
+}
+
+/// Throws an InputError, "path:line: cause".
+[[noreturn]] void reject_line(std::string_view path, std::size_t line, std::string_view cause);
+
 /// Visits the lines of `plain_text` that are not blank, trimmed, with their numbers from 1. A line may end in
 /// LF, CRLF or CR.
 void for_each_line(std::string_view name, std::string_view text,

@@ -1,34 +1,25 @@
-// Samples of token ids or text, in JSON Lines or a JSON list.
+// Samples of token ids, text or chats, in JSON Lines or a JSON list.
 #pragma once
 
 #include <cstddef>
-#include <cstdint>
 #include <filesystem>
-#include <optional>
 #include <set>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "inputs/text_sample.hpp"
+
 namespace hpinfer::inputs {
 
 inline constexpr std::size_t max_text_file_bytes = 1024U << 20U;
-inline constexpr std::size_t max_text_line_bytes = 16U << 20U;
 inline constexpr std::size_t max_text_samples = 2'000'000;
-
-/// It has token ids, text or both.
-struct TextSample {
-  std::size_t line = 0;
-  std::vector<std::int32_t> tokens;
-  std::string text;                  ///< valid UTF-8
-  std::optional<int> output_tokens;  ///< the length of the answer to ask for
-  std::optional<int> label;          ///< all samples have one, or none has
-};
 
 struct TextLines {
   std::string path;
-  std::vector<TextSample> samples;   ///< at least one
-  std::set<std::string> other_keys;  ///< the first few that samples have, and that mean nothing here
+  std::vector<TextSample> samples;    ///< at least one
+  std::set<std::string> other_keys;   ///< the first few that samples have, and that mean nothing here
+  std::vector<std::string> warnings;  ///< whole messages, on the samples that are left out
 
   /// For a model that takes ids alone. Throws an InputError that names the first line without ids, with more
   /// than `longest`, or with one outside the vocabulary.

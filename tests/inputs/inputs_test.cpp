@@ -1,44 +1,25 @@
 // Folders, labels and JSON Lines. test_images.py checks the pixels.
 #include <fmt/format.h>
 #include <gmock/gmock.h>
-#include <unistd.h>
-
-#include <fstream>
 
 #include "inputs/image_folder.hpp"
 #include "inputs/image_labels.hpp"
 #include "inputs/text_lines.hpp"
-#include "records/errors.hpp"
+#include "tests/inputs/scratch_files.hpp"
 
-namespace hpinfer::models {
+namespace hpinfer::inputs {
 namespace {
-
-using namespace inputs;
 
 namespace fs = std::filesystem;
 using testing::ElementsAre;
 using testing::HasSubstr;
 
-auto refuses(const std::string& cause) {
-  return testing::ThrowsMessage<records::InputError>(HasSubstr(cause));
-}
-
-class Files : public testing::Test {
+class Files : public ScratchFiles {
  protected:
-  void SetUp() override { fs::create_directory(root_); }
-  void TearDown() override { fs::remove_all(root_); }
-
-  fs::path write(const std::string& name, const std::string& bytes = "") {
-    fs::create_directories((root_ / name).parent_path());
-    std::ofstream(root_ / name, std::ios::binary) << bytes;
-    return root_ / name;
-  }
   std::vector<int> labels(const std::string& text,
                           std::vector<std::string> names = {"a b.jpg", "sub/c.jpg"}) {
     return read_image_labels(write("map.txt", text), {.path = root_, .names = std::move(names)}, 1000);
   }
-
-  const fs::path root_ = fs::temp_directory_path() / fmt::format("hpinfer-inputs-{}", getpid());
 };
 
 TEST_F(Files, AFolderGivesItsImagesInOrderAndNoLitter) {
@@ -102,7 +83,7 @@ TEST(TextLines, ReadsAListOrIndentedObjectsAsItDoesLines) {
     EXPECT_EQ(lines.samples[0].output_tokens, 3);
     EXPECT_THAT(lines.other_keys, ElementsAre("wait"));
   }
-  EXPECT_THAT([] { parse("[\n [1],\n {\"conversations\": []}\n]"); }, refuses("in.jsonl:3: this is a chat"));
+  EXPECT_THAT([] { parse("[\n [1],\n {\"a\": []}\n]"); }, refuses("in.jsonl:3: it has neither"));
   EXPECT_THAT([] { parse("[\n [1],\n [2]"); }, refuses("the list has no end"));
   EXPECT_THAT([] { parse("[\"a\"]\n[\"b\"]"); }, refuses("in.jsonl:2: more follows"));
 }
@@ -168,4 +149,4 @@ TEST(TextLines, IdsMustSuitTheModel) {
 }
 
 }  // namespace
-}  // namespace hpinfer::models
+}  // namespace hpinfer::inputs
