@@ -5,6 +5,7 @@ __version__ = "0.1.0"
 
 from .certification import Certificate, certificate
 from .comparison import Comparison, compare
+from .curves.answer import Capacity, capacity
 from .errors import AmbiguityError, InputError, ResultError
 from .formats import render
 from .page import Page, html
@@ -21,6 +22,7 @@ from .tidy import export
 
 __all__ = [
     "AmbiguityError",
+    "Capacity",
     "Certificate",
     "Comparison",
     "InputError",
@@ -31,6 +33,7 @@ __all__ = [
     "Result",
     "ResultError",
     "Table",
+    "capacity",
     "certificate",
     "compare",
     "energy",

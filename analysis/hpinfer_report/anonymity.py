@@ -6,6 +6,7 @@ from pathlib import PurePosixPath
 from urllib.parse import urlsplit
 
 from .result import Result
+from .workload import trace_of
 
 SERIAL_NUMBERS = ("device_serial", "nvlink_domain", "serial")  # columns of the ranks and of the ports
 _SHORTEST_SERIAL = 4  # some boards give 0, which would match figures
@@ -35,7 +36,8 @@ class Anonymiser:
             names |= dict.fromkeys((host, host.partition(".")[0]), f"node{node}")
         for run in result.runs:
             names |= dict.fromkeys(_hosts_in(run.settings.text("endpoint")), "SERVER")
-            names |= dict.fromkeys((run.settings.text("inputs"), run.settings.text("labels")), "PATH")
+            files = run.settings.text("inputs"), run.settings.text("labels"), trace_of(run.settings)
+            names |= dict.fromkeys(files, "PATH")
             for model in (run.settings.text("model"), run.settings.text("served_model")):
                 names[model] = PurePosixPath(model).name or "PATH"
         names.pop("", None)

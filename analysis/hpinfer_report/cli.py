@@ -11,6 +11,7 @@ from typing import TextIO
 
 from .certification import certificate
 from .comparison import compare
+from .curves.answer import capacity
 from .errors import AmbiguityError, InputError
 from .files import Source, read_all, require_any
 from .formats import render, write_csv
@@ -99,6 +100,7 @@ def _emit(report: Report, options: Namespace) -> bool:
     with _destination(options) as out:
         out.write(render(report, form))
     if form == "csv":  # which has no place for them
+        _say(f"{table.title}: {table.summary}" for table in report.tables if table.summary)
         _say(dict.fromkeys([*(note for table in report.tables for note in table.notes), *report.notes]))
     return bool(report.refused)
 
@@ -124,6 +126,22 @@ def _scaling(options: Namespace) -> bool:
     return _emit(scaling(options.files, options.project), options)
 
 
+def _capacity(options: Namespace) -> bool:
+    sources, lost = _sources(options)
+    answer = capacity(
+        sources,
+        options.tokens_per_s,
+        options.ttft,
+        options.users,
+        gpu_hour_price=options.gpu_hour_price,
+        kwh_price=options.kwh_price,
+        server_gpus=options.server_gpus,
+        test=options.test,
+        scope=options.scope,
+    )
+    return _emit(answer, options) or lost
+
+
 def _score_classes(result: Result) -> set[tuple[str, str]]:
     of_rserve = {("Rserve", result.score_class)} if result.score and not result.has_only_rspan else set()
     return of_rserve | ({("Rspan", result.span.text("class"))} if result.span else set())
@@ -146,7 +164,8 @@ def _html(options: Namespace) -> bool:
     if options.plot_format and not options.plots:
         raise InputError("--plot-format needs --plots FOLDER")
     sources, lost = _sources(options)
-    page = html([*sources, *_published_peers(sources)] if options.published else sources, options.test)
+    peers = _published_peers(sources) if options.published else []
+    page = html([*sources, *peers], options.test, options.server_gpus)
     _say(page.refused)
     page.save(options.output)
     _remark(f"Report in {printable(str(options.output))}")
@@ -213,6 +232,7 @@ _COMMANDS: dict[str, Callable[[Namespace], bool]] = {
     "rank": _rank,
     "compare": _compare,
     "scaling": _scaling,
+    "capacity": _capacity,
     "html": _html,
     "certificate": _certificate,
     "energy": _energy,

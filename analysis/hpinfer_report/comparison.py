@@ -7,10 +7,11 @@ from dataclasses import dataclass, field
 
 from . import figures
 from .changes import system_changes
+from .curves.points import skipped_points
 from .errors import InputError
 from .estimate import Estimate, noise
 from .files import Source, load, require_one_origin
-from .layout import LAYOUT_KEYS
+from .layout import LAYOUT_KEYS, Layout
 from .probes import probe_figures
 from .report import Report
 from .result import Result, Test
@@ -18,6 +19,7 @@ from .score import checked_score
 from .span import checked_span, spans_nodes
 from .tables import Column, Row, Table
 from .text import plural, some
+from .workload import Workload
 
 REGRESSION = "REGRESSION"
 _COLUMNS = (
@@ -33,6 +35,7 @@ _COLUMNS = (
     Column("remark", "Remark", style="remark"),
 )
 _ACCEPTANCE = ("PASS", "WARN", "INCOMPLETE", "FAIL")
+_SAME_LENGTH = 0.02  # how far the mean lengths of answers that ended early may differ
 _CHOSEN = (
     *("batch", "rate_per_s", "load", *LAYOUT_KEYS, "precision", "backend", "transport", "seed"),
     *("concurrency", "encoding"),
@@ -86,22 +89,29 @@ def _rows(test: str, pairs: Iterator[_Pair], threshold_percent: float) -> Iterat
         }
 
 
+def _curves(result: Result) -> set[tuple[Workload, Layout]]:
+    return {(test.workload.at_any_load, test.layout) for test in result.tests if test.workload.users}
+
+
 def _matched(before: Result, after: Result) -> list[tuple[Test, Test]]:
-    """Tests of one model, scenario and placement pair up, the most alike first."""
+    """Tests of one model, scenario, placement and number of users pair up, the most alike first."""
+    shared_curves = _curves(before) & _curves(after)
+
+    def kind(test: Test) -> tuple[object, ...]:
+        work, curve = test.workload, (test.workload.at_any_load, test.layout)
+        # Curves end at different points, and what is left of one must not pair with another.
+        return work.model, work.scenario, work.placement, work.users, curve in shared_curves and curve
+
     kinds = defaultdict(list)
     for test in after.tests:
-        kinds[test.workload.model, test.workload.scenario, test.workload.placement].append(test)
+        kinds[kind(test)].append(test)
 
     def distance(pair: tuple[Test, Test]) -> tuple[bool, int, int]:
         old, new = pair
         differing = sum(old.settings.get(name) != new.settings.get(name) for name in _CHOSEN)
         return old.workload != new.workload, differing, abs(old.index - new.index)
 
-    candidates = [
-        (old, new)
-        for old in before.tests
-        for new in kinds[old.workload.model, old.workload.scenario, old.workload.placement]
-    ]
+    candidates = [(old, new) for old in before.tests for new in kinds[kind(old)]]
     pairs: dict[int, tuple[Test, Test]] = {}
     taken = set()
     for old, new in sorted(candidates, key=distance):
@@ -111,26 +121,51 @@ def _matched(before: Result, after: Result) -> list[tuple[Test, Test]]:
     return [pairs[index] for index in sorted(pairs)]
 
 
+def _other_work(old: Test, new: Test) -> str:
+    """Empty if the two did the same work."""
+    if old.workload != new.workload:
+        return "other workload"
+    if not (old.ended_early or new.ended_early):
+        return ""
+    before, after = (figures.fact(test, "mean_output_tokens") or 0 for test in (old, new))
+    return "" if math.isclose(before, after, rel_tol=_SAME_LENGTH) else "other lengths"
+
+
+def _closed_loop_figures(old: Test, new: Test, other: str) -> Iterator[_Pair]:
+    yield _Pair("output", "tokens/s", figures.tokens_per_s(old), figures.tokens_per_s(new), unjudged=other)
+    speeds = figures.tokens_per_s_per_user(old), figures.tokens_per_s_per_user(new)
+    yield _Pair("output per user", "tokens/s", *speeds, unjudged=other)
+    bounds = {
+        tuple(test.settings.number(f"{own}_bound_ms") for own in figures.LATENCIES) for test in (old, new)
+    }
+    goodputs = figures.goodput_per_s(old), figures.goodput_per_s(new)
+    yield _Pair(
+        "goodput", "requests/s", *goodputs, unjudged=other or ("other bounds" if len(bounds) > 1 else "")
+    )
+
+
 def _test_figures(old: Test, new: Test) -> Iterator[_Pair]:
-    scenario = new.workload.scenario
-    other = "" if old.workload == new.workload else "other workload"
+    scenario, other = new.workload.scenario, _other_work(old, new)
     given = "set rate" if old.rate_is_given or new.rate_is_given else ""
     rates = figures.samples_per_s(old), figures.samples_per_s(new)
     yield _Pair("throughput", "samples/s", *rates, unjudged=other or given)
+    if new.workload.users:
+        yield from _closed_loop_figures(old, new, other)
     offered = [figures.fact(test, "rate_offered_per_s") or 1 for test in (old, new)]
     # Latency and energy follow the load, so they speak of the system only at one and the same.
     unlike = "" if math.isclose(offered[0], offered[1], rel_tol=0.01) else "other rate"
     for latency in () if scenario == "offline" else figures.LATENCIES:
         for percent in (50, 99):
             tails = (figures.percentile_ms(test, percent, latency) for test in (old, new))
-            name = f"{latency if latency == 'latency' else latency.upper()} p{percent}"
+            name = f"{figures.LATENCY_NAMES[latency]} p{percent}"
             yield _Pair(name, "ms", next(tails), next(tails), lower_is_better=True, unjudged=other or unlike)
     searched = old.runs[0].searched and new.runs[0].searched
+    unjudged = other or ("" if searched else unlike)
     for scope in old.scopes:
         both = figures.samples_per_j(old, scope), figures.samples_per_j(new, scope)
-        yield _Pair(
-            f"efficiency, {scope}", "samples/J", *both, unjudged=other or ("" if searched else unlike)
-        )
+        yield _Pair(f"efficiency, {scope}", "samples/J", *both, unjudged=unjudged)
+        both = figures.tokens_per_kwh(old, scope), figures.tokens_per_kwh(new, scope)
+        yield _Pair(f"output, {scope}", "tokens/kWh", *both, unjudged=unjudged)
 
 
 def _verdict_row(test: str, outcome: str, remark: str) -> Row:
@@ -244,6 +279,7 @@ def compare(before: Source, after: Source, threshold_percent: float = 5) -> Comp
         table.notes.append(f"These are totals of unlike sizes: {old.size}, and then {new.size}.")
     regressions = [row for row in table.rows if row["outcome"] == REGRESSION]
     notes = [f"{result.file} is a {result.shortfall}." for result in (old, new) if result.shortfall]
+    notes += [f"In {result.file}, {skipped_points(result)}" for result in (old, new) if result.skipped]
     count = plural(len(regressions), "regression") if regressions else "No regression"
     notes.append(f"{count}, at a threshold of {threshold_percent:g}%.")
     return Comparison([table, system_changes(old, new, pairs)], notes, regressions=regressions)

@@ -9,14 +9,16 @@ import numpy as np
 
 from .estimate import NORMAL_95, Estimate, mean
 from .result import Run, Test
+from .workload import arrival_variation
 
 # A latency, the group with its percentiles, and its histogram.
 LATENCIES = {
     "latency": ("latency", "histogram"),
     "ttft": ("tokens/ttft", "ttft_histogram"),
     "tpot": ("tokens/tpot", "tpot_histogram"),
+    "token_gap": ("tokens/token_gap", "token_gap_histogram"),
 }
-_JOULES_PER_KWH = 3.6e6
+LATENCY_NAMES = {"latency": "latency", "ttft": "TTFT", "tpot": "TPOT", "token_gap": "token gap"}
 
 
 def _rate(test: Test, amount: Callable[[Run], float]) -> Estimate | None:
@@ -24,27 +26,38 @@ def _rate(test: Test, amount: Callable[[Run], float]) -> Estimate | None:
         return None
     rate = mean([amount(run) / run.duration_s for run in test.runs])
     first = test.runs[0]
-    if not rate.sources and test.workload.scenario == "server" and first.samples > 0:
-        rate = Estimate(rate.value, rate.value / math.sqrt(first.samples), sources=frozenset({"arrivals"}))
+    if not rate.sources and first.samples > 0 and (variation := arrival_variation(first.settings)):
+        error = variation * rate.value / math.sqrt(first.samples)
+        rate = Estimate(rate.value, error, sources=frozenset({"arrivals"}))
     if gap := statistics.fmean(run.search_gap for run in test.runs):
         rate = replace(rate, headroom=gap * rate.value, sources=rate.sources | {"search"})
     return rate
 
 
 def samples_per_s(test: Test) -> Estimate | None:
-    return _rate(test, lambda run: run.samples)
+    return _rate(test, lambda run: run.samples_in_window)
 
 
 def tflop_per_s(test: Test) -> Estimate | None:
-    return _rate(test, lambda run: run.served_flops / 1e12)
-
-
-def _output_tokens(run: Run) -> float:
-    return run.facts.number("output_tokens") or 0
+    return _rate(test, lambda run: run.flops_in_window / 1e12)
 
 
 def tokens_per_s(test: Test) -> Estimate | None:
-    return _rate(test, _output_tokens)
+    return _rate(test, lambda run: run.output_tokens)
+
+
+def _mean_of_runs(test: Test, figure: Callable[[Run], float | None]) -> Estimate | None:
+    values = [value for run in test.runs if (value := figure(run)) is not None]
+    return mean(values) if len(values) == len(test.runs) else None
+
+
+def tokens_per_s_per_user(test: Test) -> Estimate | None:
+    return _mean_of_runs(test, lambda run: run.tokens_per_s_per_user)
+
+
+def goodput_per_s(test: Test) -> Estimate | None:
+    """The requests that met the bounds."""
+    return _mean_of_runs(test, lambda run: run.facts.number("goodput_requests_per_s"))
 
 
 def _per_joule(test: Test, scope: str, amount: Callable[[Run], float]) -> Estimate | None:
@@ -54,15 +67,15 @@ def _per_joule(test: Test, scope: str, amount: Callable[[Run], float]) -> Estima
 
 
 def gflop_per_j(test: Test, scope: str) -> Estimate | None:
-    return _per_joule(test, scope, lambda run: run.served_flops / 1e9)
+    return _per_joule(test, scope, lambda run: run.flops_in_window / 1e9)
 
 
 def samples_per_j(test: Test, scope: str) -> Estimate | None:
-    return _per_joule(test, scope, lambda run: run.samples)
+    return _per_joule(test, scope, lambda run: run.samples_in_window)
 
 
 def tokens_per_kwh(test: Test, scope: str) -> Estimate | None:
-    return _per_joule(test, scope, lambda run: _JOULES_PER_KWH * _output_tokens(run))
+    return _mean_of_runs(test, lambda run: run.tokens_per_kwh(scope))
 
 
 def mean_w(test: Test, scope: str) -> float | None:
@@ -73,8 +86,28 @@ def mean_w(test: Test, scope: str) -> float | None:
 
 def fact(test: Test, name: str) -> float | None:
     """The mean over the runs of one stored value."""
-    values = [value for run in test.runs if (value := run.facts.number(name)) is not None]
-    return statistics.fmean(values) if len(values) == len(test.runs) else None
+    return value_of(_mean_of_runs(test, lambda run: run.facts.number(name)))
+
+
+def measured_lengths(*tests: Test) -> str:
+    """As in `1,031 tokens in, 380 to 412 out`: the tests' means. Empty if they have none."""
+
+    def reach(name: str) -> str:
+        means = sorted({round(own) for test in tests if (own := fact(test, name)) is not None})
+        return " to ".join(f"{own:,}" for own in dict.fromkeys(means[:1] + means[-1:]))
+
+    prompts, answers = reach("mean_input_tokens"), reach("mean_output_tokens")
+    return (
+        f"{prompts} tokens in, {answers} out" if prompts and answers else answers and f"{answers} tokens out"
+    )
+
+
+def early_ending(*tests: Test) -> str:
+    """What to say of tests whose servers did not fill the asked length; empty if all did."""
+    if not any(test.ended_early for test in tests):
+        return ""
+    lengths = measured_lengths(*tests)
+    return "the server ended answers early" + (f", so the mean lengths were {lengths}" if lengths else "")
 
 
 def percentile_ms(test: Test, percent: int, latency: str = "latency") -> Estimate | None:

@@ -41,10 +41,12 @@ def _csv(report: Report) -> str:
 
 
 def _json(report: Report) -> str:
-    def rows(table: Table) -> list[Row]:
-        return [{key: _finite(value) for key, value in row.items()} for row in table.rows]
+    def described(table: Table) -> dict[str, object]:
+        rows = [{key: _finite(value) for key, value in row.items()} for row in table.rows]
+        summary = {"summary": table.summary} if table.summary else {}
+        return {"title": table.title, **summary, "rows": rows, "notes": table.notes}
 
-    tables = [{"title": table.title, "rows": rows(table), "notes": table.notes} for table in report.tables]
+    tables = list(map(described, report.tables))
     refused = [{"file": str(error.file), "reason": error.reason} for error in report.refused]
     return json.dumps({"tables": tables, "notes": report.notes, "refused": refused}, indent=1) + "\n"
 
@@ -69,6 +71,8 @@ def _markdown(report: Report) -> str:
             *([_markdown_cell(own, row[own.key]) for own in columns] for row in table.rows),
         ]
         blocks.append(f"## {_escaped(table.title)}")
+        if table.summary:
+            blocks.append(_escaped(table.summary))
         if table.rows:
             blocks.append("\n".join(f"| {' | '.join(cells)} |" for cells in lines))
         blocks += map(_escaped, table.notes)

@@ -20,7 +20,13 @@ class Key:
     official_only_by_default: bool
 
     def value(self, settings: Record) -> str:
-        return plain(settings.get(self.stored_as))
+        """A range is stored as its lower end, with the upper end under a name of its own."""
+        low, high = settings.get(self.stored_as), settings.get(self.upper_end)
+        return plain(low) if high is None else f"{plain(low)}-{plain(high)}"
+
+    @property
+    def upper_end(self) -> str:
+        return f"most_{self.stored_as}"
 
     def is_default(self, settings: Record) -> bool:
         """A file that lacks a key is older than the key."""

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from .errors import InputError
 from .estimate import Estimate, tied
 from .result import Result, Test
 from .tables import Column, Row, Table
@@ -33,7 +34,11 @@ class Entry:
 
 
 def outside_system(test: Test) -> Row:
-    return {**dict.fromkeys(("nodes", "ranks", "gpus", "interconnect")), "device": test.servers}
+    return {
+        **dict.fromkeys(("nodes", "ranks", "interconnect")),
+        "gpus": test.server_gpus,
+        "device": test.servers,
+    }
 
 
 def describe_system(result: Result) -> Row:
@@ -74,6 +79,14 @@ def _placed(entries: list[Entry], lowest_first: bool) -> list[Row]:
             leader = position
         row.update(place=leader + 1, tie=close, spread_percent=figure.spread_percent)
     return [row for _, row in ranked] + [entry.row for entry in entries if not entry.figure]
+
+
+def check_scope(scope: str, results: Sequence[Result]) -> None:
+    known = sorted({own for result in results for run in result.runs for own in run.energy_j})
+    if scope and scope not in known:
+        raise InputError(
+            f"no file has energy of the scope '{scope}' (they have: {', '.join(known) or 'none'})"
+        )
 
 
 def list_table(title: str, columns: list[Column], entries: list[Entry], scope: str, by: str) -> Table:

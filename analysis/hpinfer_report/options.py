@@ -14,6 +14,7 @@ from .tidy import TABLES
 _EPILOG = """examples:
   hpinfer-report html result.h5 -o report.html
   hpinfer-report certificate acceptance.h5 -o certificate.html
+  hpinfer-report capacity curve.h5 --tokens-per-s 30 --ttft 2000 --users 5000
   hpinfer-report rank results/ --by energy
   hpinfer-report rank results/ --by rspan
   hpinfer-report rank results/ --test resnet50,offline
@@ -58,6 +59,23 @@ def _add_files(parser: argparse.ArgumentParser) -> None:
 
 def _add_published(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--published", action="store_true", help="add the results that come with hpinfer")
+
+
+def _add_server_gpus(parser: argparse.ArgumentParser) -> None:
+    purpose = "the GPUs behind outside servers, where a file does not state them"
+    parser.add_argument("--server-gpus", type=int, metavar="N", help=purpose)
+
+
+def _add_demand(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    speed = "the speed that each user must get, as 1000 / p90 TPOT"
+    add("--tokens-per-s", type=float, required=True, metavar="X", help=speed)
+    add(
+        "--ttft", type=float, metavar="MS", help="the longest p90 time to the first token [any, but no queue]"
+    )
+    add("--users", type=int, metavar="N", help="also give the GPUs that so many users need")
+    add("--gpu-hour-price", type=float, metavar="P", help="gives the GPUs' cost of a million output tokens")
+    add("--kwh-price", type=float, metavar="P", help="gives the energy's cost of a million output tokens")
 
 
 def _add_table_output(parser: argparse.ArgumentParser) -> None:
@@ -117,6 +135,17 @@ def parser() -> argparse.ArgumentParser:
     scaling.add_argument("--project", type=_sizes, metavar="RANKS", help=sizes)
     _add_table_output(scaling)
 
+    capacity = command(
+        "capacity", "how many users a system serves at a speed, on how many GPUs, at what cost"
+    )
+    _add_files(capacity)
+    _add_demand(capacity)
+    _add_server_gpus(capacity)
+    capacity.add_argument("--test", metavar="WORDS", help=f"use only some tests: {_SELECTOR}")
+    capacity.add_argument("--scope", default="", help="of energy [site-log with a log, else the runs' own]")
+    _add_table_output(capacity)
+    _add_power_log(capacity)
+
     html = command("html", "one self-contained page with the verdict, plots and method")
     _add_files(html)
     _add_published(html)
@@ -124,6 +153,7 @@ def parser() -> argparse.ArgumentParser:
     html.add_argument("--test", metavar="WORDS", help=f"draw only some tests: {_SELECTOR}")
     html.add_argument("--plots", type=Path, metavar="FOLDER", help="also save each plot in this folder")
     html.add_argument("--plot-format", choices=PLOT_FORMATS, help="of those plots [both]")
+    _add_server_gpus(html)
     _add_power_log(html)
 
     add = command("certificate", "the acceptance document, to print and sign").add_argument

@@ -130,6 +130,8 @@ def _outruns_the_measurements(sweep: Sweep, projected: Projected) -> bool:
 
 def project(sweep: Sweep, sizes: list[int] | None) -> Projection:
     before, last = sweep.points[-2:]
+    if last.test.workload.users:
+        return Projection([], "There is no projection: a set number of users does not grow with the job.")
     wanted = [2 * last.ranks, 4 * last.ranks] if sizes is None else sizes
     larger = sorted({size for size in wanted if size > last.ranks})
     if not larger:

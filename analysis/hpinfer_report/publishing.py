@@ -12,6 +12,7 @@ import numpy as np
 
 from .anonymity import SERIAL_NUMBERS, Anonymiser
 from .errors import InputError, ResultError
+from .figures import LATENCIES
 from .files import Source, load
 from .hdf5 import check_readable
 from .output import replacing
@@ -20,6 +21,7 @@ from .result import Result
 from .score import checked_score
 
 MOST_BYTES = 200_000
+_BYTES_FOR_A_POINT = 16_000  # a curve has too many runs for that limit, and is of no use in part
 
 # Only what is listed is copied. A run's number is written as *.
 _ESSENTIAL = {
@@ -34,10 +36,12 @@ _ESSENTIAL = {
         "tests/*/bracket",
     ),
     *("tests/*/tokens", "tests/*/tokens/ttft", "tests/*/tokens/tpot", "tests/*/endpoint", "tests/*/accuracy"),
+    *("tests/*/tokens/token_gap", "tests/*/tokens/longest_gap", "tests/*/users", "tests/*/goodput"),
+    *("tests/*/endpoint/doubts", "skipped"),
     *("tests/*/pooled_ranks", "probes/*", "probes/*/settings"),
 }
 _POOLED = {"repeats", "tests/*/stages", "tests/*/route_trials"}
-_HISTOGRAMS = {"tests/*/histogram", "tests/*/ttft_histogram", "tests/*/tpot_histogram"}
+_HISTOGRAMS = {f"tests/*/{histogram}" for _, histogram in LATENCIES.values()}
 _BY_RANK = {"tests/*/ranks", "tests/*/ranks/stages", "tests/*/traffic", "tests/*/exchanges", "probes/*/rows"}
 _OF_THE_HARDWARE = {"tuning", "health", "health/gpus", "health/ports", "acceptance/checks"}
 _OF_THE_HARDWARE |= {"acceptance/suspects", "acceptance/warnings"}
@@ -51,6 +55,7 @@ _DETAIL = (
 )
 
 _LEFT_OUT = {"command", "deck", "plan", "devices", "device_uuid", "exclude", "digest", *SERIAL_NUMBERS}
+_LEFT_OUT |= {"example"}  # an outside server's own words
 _LABELS = ("name", "system", "site", "interconnect", "network")
 # Words of hpinfer's own, which must stay as they are even where a host has such a name.
 _FIXED_WORDS = {
@@ -138,15 +143,17 @@ class _Copier:
 
 def _small_copy(result: Result) -> bytes:
     anonymous = Anonymiser(result)
+    points_bytes = _BYTES_FOR_A_POINT * sum(1 for run in result.runs if run.users)
+    most_bytes = MOST_BYTES + points_bytes
     with h5py.File(result.file, "r", locking=False) as source:
-        for groups in _DETAIL:
+        for groups in _DETAIL if points_bytes < MOST_BYTES else [_ESSENTIAL]:
             image = io.BytesIO()
             with h5py.File(image, "w", libver=("v110", "v110")) as target:
                 _Copier(anonymous, groups).copy(source, target)
                 target.attrs["published"] = True
-            if len(image.getvalue()) < MOST_BYTES:
+            if len(image.getvalue()) < (most_bytes if groups is _ESSENTIAL else MOST_BYTES):
                 return image.getvalue()
-    reason = f"its {len(result.runs) + len(result.probes):,} runs do not fit in {MOST_BYTES // 1000} kB"
+    reason = f"its {len(result.runs) + len(result.probes):,} runs do not fit in {most_bytes // 1000:,} kB"
     raise ResultError(result.file, f"{reason}; publish the result of a deck with fewer tests or repeats")
 
 

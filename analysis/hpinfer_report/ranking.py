@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from . import figures
 from .errors import InputError
@@ -13,6 +14,7 @@ from .lists import (
     SPREAD,
     SYSTEM,
     Entry,
+    check_scope,
     describe_system,
     list_table,
     outside_system,
@@ -130,9 +132,8 @@ def _test_entries(result: Result, test: Test, by: str) -> Iterator[tuple[str, En
         return
     if test.workload.scenario != "offline":
         tail = figures.percentile_ms(test, 99)
-    share = 1 / result.devices(test)
-    spoken = test.runs if "tensor_parallel" in test.settings else ()
-    tokens = [(run.stored / "tokens").record("tokens_per_s").number("tokens_per_s") or 0 for run in spoken]
+    devices = test.server_gpus if test.is_of_outside_servers else result.devices(test)
+    per_gpu = rate.times(1 / devices) if devices else None
     given = test.workload.scenario == "server" and not test.runs[0].searched
     row = describe_system(result) | {
         "test": test.index + 1,
@@ -145,20 +146,31 @@ def _test_entries(result: Result, test: Test, by: str) -> Iterator[tuple[str, En
         "concurrency": test.settings.integer("concurrency"),
         "sweep": test.sweep or None,
         "samples_per_s": rate.value,
-        "samples_per_s_per_gpu": rate.value * share,
-        "tokens_per_s": sum(tokens) / len(test.runs) or None,
+        "samples_per_s_per_gpu": value_of(per_gpu),
+        "tokens_per_s": value_of(figures.tokens_per_s(test)),
         "tflop_per_s": value_of(flops),
         "p99_ms": value_of(tail),
-        "remark": remark("its rate was set, not searched for" if given else "", result.shortfall),
+        "remark": remark(
+            "its rate was set, not searched for" if given else "",
+            figures.early_ending(test),
+            result.shortfall,
+        ),
     }
+    if test.workload.users:
+        row["tokens_per_s_per_user"] = value_of(figures.tokens_per_s_per_user(test))
+        row["ttft_p90_ms"] = figures.fact(test, "ttft_p90_ms")
+        row["goodput_requests_per_s"] = value_of(figures.goodput_per_s(test))
     if test.is_of_outside_servers:
-        row |= outside_system(test) | {"samples_per_s_per_gpu": None}
+        row |= outside_system(test)
     per_joule = {scope: figures.samples_per_j(test, scope) for scope in test.scopes}
     energy: dict[str, Row] = {
-        scope: {"samples_per_j": value_of(figure), "mean_w": figures.mean_w(test, scope)}
+        scope: {
+            "samples_per_j": value_of(figure),
+            "tokens_per_kwh": value_of(figures.tokens_per_kwh(test, scope)),
+            "mean_w": figures.mean_w(test, scope),
+        }
         for scope, figure in per_joule.items()
     }
-    per_gpu = None if test.is_of_outside_servers else rate.times(share)
     orders = {"performance": rate, "per-gpu": per_gpu, "latency": tail}
     for scope, figure in (per_joule if by == "energy" else {"": orders[by]}).items():
         if figure:
@@ -173,7 +185,11 @@ def _test_columns(by: str) -> list[Column]:
         Column("tflop_per_s", "Rate", "TFLOP/s"),
         Column("p99_ms", "p99", "ms"),
         Column("samples_per_j", "Efficiency", "samples/J"),
+        Column("tokens_per_kwh", "Efficiency", "tokens/kWh"),
         Column("mean_w", "Power", "W"),
+        Column("tokens_per_s_per_user", "Per user", "tokens/s"),
+        Column("ttft_p90_ms", "TTFT p90", "ms"),
+        Column("goodput_requests_per_s"),
     ]
     columns.insert({"performance": 1, "per-gpu": 2, "latency": 5, "energy": 6}[by], SPREAD)
     how = [Column("precision", "Prec."), Column("batch", "Batch"), Column("sweep", "Best of sweep")]
@@ -181,15 +197,31 @@ def _test_columns(by: str) -> list[Column]:
     return [*how, *columns]
 
 
-def _best_entries(result: Result, selector: str, by: str, scope: str) -> dict[tuple[str, int, str], Entry]:
+class _ListKey(NamedTuple):
+    """What the entries of a list share. The first two put a curve's lists in the order of their users."""
+
+    curve: str
+    users: int
+    workload: str
+    ruleset: int
+    scope: str
+
+
+def _list_key(result: Result, test: Test, scope: str) -> _ListKey:
+    work = test.workload
+    shorter = ", with answers that ended early" if test.ended_early else ""
+    return _ListKey(f"{work.at_any_load}{shorter}", work.users, f"{work}{shorter}", result.ruleset, scope)
+
+
+def _best_entries(result: Result, selector: str, by: str, scope: str) -> dict[_ListKey, Entry]:
     """Of a sweep over batches or rates, the best valid test stands for the file."""
     sign = -1 if by == "latency" else 1
-    best: dict[tuple[str, int, str], Entry] = {}
+    best: dict[_ListKey, Entry] = {}
     for test in result.tests:
         if test.valid and selects(selector, test.settings):
             for own, entry in _test_entries(result, test, by):
                 if by != "energy" or scope in ("", own):
-                    key = (str(test.workload), result.ruleset, own)
+                    key = _list_key(result, test, own)
                     rivals = (best.get(key, entry), entry)
                     best[key] = max(rivals, key=lambda rival: value_of(rival.figure, sign) or 0)
     return best
@@ -199,7 +231,7 @@ def _why_not_listed(result: Result, selector: str, by: str, scope: str) -> str:
     tests = [test for test in result.tests if selects(selector, test.settings)]
     if not tests:
         return "it has no such test"
-    if by == "per-gpu" and all(test.is_of_outside_servers for test in tests):
+    if by == "per-gpu" and all(test.is_of_outside_servers and not test.server_gpus for test in tests):
         return "the GPUs of outside servers are not known"
     if any(test.valid for test in tests):
         return _no_energy(scope) if by == "energy" else "Offline has no latency to rank by"
@@ -230,7 +262,7 @@ def _by_test(
 
     each_usable(enter, results, report.refused)
     order = {"performance": "throughput", "per-gpu": "throughput per GPU", "latency": "p99 latency"}
-    for (simulation, (workload, ruleset, own)), members in sorted(lists.items()):
+    for (simulation, (_, _, workload, ruleset, own)), members in sorted(lists.items()):
         title = f"{workload}, ruleset {ruleset}, by {f'efficiency ({own})' if own else order[by]}"
         report.tables.append(
             list_table(simulated(simulation) + title, _test_columns(by), members, own or scope, by)
@@ -251,11 +283,7 @@ def rank(
     scored = each_usable(lambda result: (result, checked_score(result)), readable, refused)
     require_any(scored, refused)
     results = [result for result, _ in scored]
-    known = sorted({own for result in results for run in result.runs for own in run.energy_j})
-    if scope and scope not in known:
-        raise InputError(
-            f"no file has energy of the scope '{scope}' (they have: {', '.join(known) or 'none'})"
-        )
+    check_scope(scope, results)
     report = Report([], refused=refused)
     left: list[Row] = []
     if test is not None:

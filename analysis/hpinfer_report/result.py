@@ -16,19 +16,24 @@ from .keys import Key
 from .layout import Layout, layout_of, with_whole_layout
 from .records import Columns, Record
 from .text import plural, shortened, some
-from .workload import Workload, placement_of, scenario_of, swept_keys, workload_of
+from .workload import Workload, placement_of, scenario_of, swept_keys, users_of, workload_of
 
 Item = TypeVar("Item")
 
 NEWEST_FORMAT = 1
 GPU_BACKENDS = ("cuda",)
 SITE_SCOPE = "site-log"  # the scope of energy from a power log
+_JOULES_PER_KWH = 3.6e6
 _PARTS_OF_A_RUN = (
     "latency",
     "stages",
     "tokens",
     "tokens/ttft",
     "tokens/tpot",
+    "tokens/token_gap",
+    "tokens/longest_gap",
+    "users",
+    "goodput",
     "endpoint",
     "accuracy",
     "bracket",
@@ -68,6 +73,8 @@ class Run:
     tflop_per_s: float | None
     served: int
     served_flops: float
+    output_tokens: int
+    tokens_per_s: float | None  # of output
     energy_j: dict[str, float]  # by scope, the headline first
     searched: bool
     batch_tuned: bool
@@ -78,6 +85,39 @@ class Run:
     def label(self) -> str:
         repeated = (self.settings.integer("repeat") or 1) > 1
         return f"{self.test_index + 1}.{self.repeat_index + 1}" if repeated else str(self.test_index + 1)
+
+    @property
+    def users(self) -> int | None:
+        return users_of(self.settings)
+
+    @property
+    def samples_in_window(self) -> float:
+        """A closed loop's window cuts through answers, and its rates count the parts within it."""
+        return self.samples_per_s * self.duration_s if self.users else self.samples
+
+    @property
+    def flops_in_window(self) -> float:
+        return 1e12 * (self.tflop_per_s or 0) * self.duration_s if self.users else self.served_flops
+
+    def per_sample_j(self, scope: str) -> float | None:
+        joules, samples = self.energy_j.get(scope), self.samples_in_window
+        return joules / samples if joules and samples else None
+
+    def tokens_per_kwh(self, scope: str) -> float | None:
+        """Of output tokens."""
+        joules, tokens = self.energy_j.get(scope, 0), self.output_tokens
+        return _JOULES_PER_KWH * tokens / joules if joules > 0 and tokens > 0 else None
+
+    @property
+    def tokens_per_s_per_user(self) -> float | None:
+        return 1000 / tpot_ms if (tpot_ms := self.facts.number("tpot_p90_ms")) else None
+
+    @cached_property
+    def ended_early(self) -> bool:
+        """Whether an outside server gave answers shorter than those asked for."""
+        if not self.settings.text("protocol"):
+            return False
+        return "ended-early" in (self.stored / "endpoint/doubts").texts("kind")
 
     @property
     def heading(self) -> str:
@@ -121,6 +161,15 @@ class Test:
     @property
     def is_of_outside_servers(self) -> bool:
         return bool(self.settings.text("protocol"))
+
+    @property
+    def server_gpus(self) -> int | None:
+        """The GPUs behind outside servers, if the test's settings state them."""
+        return self.settings.integer("server_gpus") or None
+
+    @property
+    def ended_early(self) -> bool:
+        return any(run.ended_early for run in self.runs)
 
     @property
     def servers(self) -> str:
@@ -255,6 +304,17 @@ class Result:
         on_gpus = test is None or test.settings.text("backend") in GPU_BACKENDS
         return self.gpus if self.gpus and on_gpus else self.ranks
 
+    def serving_devices(self, test: Test) -> int | None:
+        """Like `devices`, but without those that only sent requests. Unknown for most outside servers."""
+        unstored = test.server_gpus if test.is_of_outside_servers else self.devices(test)
+        return test.runs[0].facts.integer("serving_devices") or unstored
+
+    @cached_property
+    def skipped(self) -> dict[int, str]:
+        """The points of curves that did not run: the reasons, by their place in the plan."""
+        rows = (self.stored / "skipped").table().rows()
+        return {row.integer("test_index") or 0: row.text("reason") for row in rows}
+
     @cached_property
     def tests(self) -> tuple[Test, ...]:
         runs = defaultdict(list)
@@ -303,6 +363,7 @@ def _read_run(stored: Stored, group: Group) -> Run:
     settings = with_whole_layout((group / "settings").record())
     ranks = (group / "ranks" or group / "pooled_ranks").table("served", "served_flops")
     energy = (group / "energy").table("scope", "energy_j")
+    tokens = (group / "tokens").record("output_tokens", "tokens_per_s")
     search = (group / "search" if settings.text("scenario") == "server" else Group()).table(
         "rate_per_s", "passed"
     )
@@ -319,6 +380,8 @@ def _read_run(stored: Stored, group: Group) -> Run:
         tflop_per_s=values.number("tflop_per_s"),
         served=int(ranks["served"].sum()),
         served_flops=float(ranks["served_flops"].sum()),
+        output_tokens=tokens.integer("output_tokens") or 0,
+        tokens_per_s=tokens.number("tokens_per_s") or None,
         energy_j=dict(zip(energy.texts("scope"), map(float, energy["energy_j"]), strict=True)),
         batch_tuned=bool(values.get("batch_tuned")),
         searched=len(search) > 0,

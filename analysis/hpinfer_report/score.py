@@ -7,7 +7,7 @@ from . import figures
 from .errors import ResultError
 from .estimate import Estimate, geometric_mean
 from .records import Record
-from .result import SITE_SCOPE, Result, Test
+from .result import SITE_SCOPE, Result, Run, Test
 from .score_rules import RULESET, agree, rules_of, why_unofficial
 from .span import checked_span
 from .workload import PRECISION_BITS
@@ -26,6 +26,16 @@ class Score:
     mean_w: dict[str, float]  # of the Server tests, by scope
 
 
+def _check_closed_loop(result: Result, run: Run) -> None:
+    """A language model's rates count tokens as they come, so whole requests do not give them."""
+    test, length = f"of test {run.label}", run.facts.number("mean_output_tokens")
+    samples_per_s = (run.output_tokens / length if length else run.samples) / run.duration_s
+    flops = samples_per_s * run.served_flops / run.samples if run.samples else 0
+    agree(result, f"tokens_per_s {test}", run.tokens_per_s, run.output_tokens / run.duration_s or None)
+    agree(result, f"samples_per_s {test}", run.samples_per_s, samples_per_s)
+    agree(result, f"tflop_per_s {test}", run.tflop_per_s, flops / 1e12 or None)
+
+
 def check_runs(result: Result) -> None:
     """Raises `ResultError` if a valid run's rates do not follow from its ranks' counts."""
     for run in result.runs:
@@ -37,11 +47,19 @@ def check_runs(result: Result) -> None:
             )
         each = _MULTI_STREAM_SAMPLES if run.settings.text("scenario") == "multi-stream" else 1
         test = f"of test {run.label}"
+        if run.users:
+            _check_closed_loop(result, run)
+            continue
         agree(result, f"samples {test}", run.samples, run.served * each)
         agree(result, f"samples_per_s {test}", run.samples_per_s, run.samples / run.duration_s)
         agree(
             result, f"tflop_per_s {test}", run.tflop_per_s, run.served_flops / run.duration_s / 1e12 or None
         )
+
+
+def with_checked_runs(result: Result) -> Result:
+    check_runs(result)
+    return result
 
 
 def _scored_tests(result: Result, role: str) -> dict[str, Test]:

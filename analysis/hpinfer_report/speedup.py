@@ -5,8 +5,7 @@ from .errors import InputError
 from .files import Sources, each_usable, read_all, require_any, require_one_origin
 from .projection import project
 from .report import Report
-from .result import Result
-from .score import check_runs
+from .score import with_checked_runs
 from .sweeps import STAGES, STEP_PARTS, Point, Sweep, find_sweeps
 from .tables import Column, Row, Table
 from .text import number, plural
@@ -118,18 +117,14 @@ def sweep_table(sweep: Sweep, sizes: list[int] | None = None) -> Table:
         )
         rows.append({**row, "kind": "projection", "limited_by": own.limit})
     notes.append(projection.basis)
-    return Table(f"{'Strong' if sweep.strong else 'Weak'} scaling: {sweep.title}", _COLUMNS, rows, notes)
-
-
-def _checked(result: Result) -> Result:
-    check_runs(result)
-    return result
+    kind = "Strong" if sweep.strong else "Fixed-load" if last.test.workload.users else "Weak"
+    return Table(f"{kind} scaling: {sweep.title}", _COLUMNS, rows, notes)
 
 
 def scaling(sources: Sources, project_to: list[int] | None = None) -> Report:
     """A table for each workload and placement. `project_to` (ranks) defaults to 2 and 4 times the most."""
     readable, refused = read_all(sources)
-    results = each_usable(_checked, readable, refused)
+    results = each_usable(with_checked_runs, readable, refused)
     require_any(results, refused)
     require_one_origin(results)
     sweeps, notes = find_sweeps(results)

@@ -63,7 +63,7 @@ def _kinds(result: Result, test: Test) -> list[tuple[bool, str]]:
 
 def find_sweeps(results: Sequence[Result]) -> tuple[list[Sweep], list[str]]:
     """The curves with two sizes or more, and what was left out of them."""
-    curves: dict[tuple[str, bool], dict[int, Point]] = defaultdict(dict)
+    curves: dict[tuple[str, int, str, bool], dict[int, Point]] = defaultdict(dict)
     notes = [f"{result.file} is a {result.shortfall}." for result in results if result.shortfall]
     for result in results:
         for test in result.tests:
@@ -75,13 +75,13 @@ def find_sweeps(results: Sequence[Result]) -> tuple[list[Sweep], list[str]]:
             load = f", load {share:g}" if (share := test.settings.number("load")) else ""
             for strong, split in _kinds(result, test):
                 device = test.servers if test.is_of_outside_servers else result.device
-                title = f"{test.workload}{load}{split}, on {device}, ruleset {result.ruleset}"
-                best = curves[title, strong].get(result.ranks)
-                if best is None or rate.value > best.rate.value:
-                    curves[title, strong][result.ranks] = Point(result, test, rate)
+                work, how = test.workload, f"{load}{split}, on {device}, ruleset {result.ruleset}"
+                by_size = curves[f"{work.at_any_load}{how}", work.users, f"{work}{how}", strong]
+                if result.ranks not in by_size or rate.value > by_size[result.ranks].rate.value:
+                    by_size[result.ranks] = Point(result, test, rate)
     sweeps = [
         Sweep(title, strong, [points[size] for size in sorted(points)])
-        for (title, strong), points in sorted(curves.items())
+        for (_, _, title, strong), points in sorted(curves.items())
         if len(points) > 1
     ]
     return sweeps, notes

@@ -39,6 +39,7 @@ class Table:
     columns: Sequence[Column]
     rows: list[Row]
     notes: list[str] = field(default_factory=list)
+    summary: str = ""  # what the rows come to, shown above them
 
     def __post_init__(self) -> None:
         self.rows = [{column.key: row.get(column.key) for column in self.columns} for row in self.rows]
@@ -61,4 +62,4 @@ class Table:
         if len(self.rows) <= most:
             return self
         note = f"These are the first {most} of {len(self.rows):,} rows; {rest}."
-        return Table(self.title, self.columns, self.rows[:most], [*self.notes, note])
+        return Table(self.title, self.columns, self.rows[:most], [*self.notes, note], self.summary)

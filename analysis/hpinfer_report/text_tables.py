@@ -41,6 +41,8 @@ def _text_table(table: Table) -> Iterator[str]:
         return "  ".join(padded).rstrip()
 
     yield printable(table.title)
+    if table.summary:
+        yield from ["", *_wrapped(table.summary), ""]
     if table.rows:
         yield from map(line, head)
         yield "-" * (sum(widths) + 2 * len(widths) - 2)

@@ -14,6 +14,7 @@ import deliveries
 import h5py
 import pytest
 import synthetic
+import synthetic_curves
 
 from hpinfer_report.cli import main
 
@@ -69,6 +70,19 @@ def made_up(seed, tmp_path_factory):
                 seed, tmp_path_factory.mktemp("synthetic") / "result.h5", system
             )
         return files[repr(system)]
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def curve(seed, tmp_path_factory):
+    files = {}
+
+    def make(*points, **differences):
+        if (key := repr((points, differences))) not in files:
+            file = tmp_path_factory.mktemp("curve") / "curve.h5"
+            files[key] = synthetic_curves.write(seed, file, points, **differences)
+        return files[key]
 
     return make
 

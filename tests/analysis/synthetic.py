@@ -105,8 +105,10 @@ def put(table, count, /, **columns):
         values = np.broadcast_to(columns.get(name, usual), count)
         if text and values.dtype.kind == "U":
             values = np.char.encode(values, "utf-8")
+        attributes = dict(old.attrs)
         del table[name]
         table[name] = values.astype("S" if text else old.dtype)
+        table[name].attrs.update(attributes)
 
 
 def add_link_rows(rows, **added):

@@ -227,7 +227,8 @@ def _result_facts(judgement: Judgement) -> list[tuple[str, str]]:
         "Command": result.stored.record("command").text("command"),
         "Plan": ", ".join(
             f"{test.get('probe') or test.get('model')} for {test.get('duration', '0')} s"
-            for test in judgement.plan
+            for index, test in enumerate(judgement.plan)
+            if index not in result.skipped
         ),
     }
     return [(name, value or NOT_RECORDED) for name, value in facts.items()]

@@ -102,7 +102,7 @@ class Judgement:
         for slot, rank in zip(self.slots, self.ranks, strict=True):
             self.nodes[slot.node].append(rank)
         self.plan = read_plan(result)
-        self.seconds = seconds_by_work(self.plan)
+        self.seconds = seconds_by_work([own for at, own in enumerate(self.plan) if at not in result.skipped])
         self.entries = self._read_entries()
         self.findings = [
             self._finding(row, outcome)

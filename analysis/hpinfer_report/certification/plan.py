@@ -40,6 +40,8 @@ def seconds_by_work(plan: list[dict[str, str]]) -> dict[Work, float]:
     seconds: dict[Work, float] = defaultdict(float)
     for test in plan:
         settings = {(key, value) for key, value in test.items() if _DEFAULTS_OF_WORK.get(key, value) != value}
+        if test.get("scenario") == "users":
+            settings.add(("concurrency", test.get("concurrency", "")))
         work = Work(name_of(test), frozenset(settings))
         seconds[work] += float(test.get("duration", 0)) * int(test.get("repeat", 1))
     return dict(seconds)

@@ -6,6 +6,7 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from ..curves.services import check_server_gpus
 from ..errors import InputError, ResultError
 from ..files import Sources, each_usable, read_all, require_any, require_one_origin
 from ..hdf5 import check_readable
@@ -49,12 +50,13 @@ def _sound(result: Result) -> Result:
     return result
 
 
-def html(sources: Sources, test: str | None = None) -> Page:
+def html(sources: Sources, test: str | None = None, server_gpus: int | None = None) -> Page:
     """`test` chooses the tests to draw, as it does for `rank`. The verdicts always cover all."""
     readable, refused = read_all(sources, MOST_FILES)
     results = each_usable(_sound, readable, refused)
     require_any(results, refused)
     require_one_origin(results)
+    check_server_gpus(server_gpus, results)
     subjects = [
         Subject(result, tests, index, len(results) == 1)
         for index, result in enumerate(results)
@@ -64,4 +66,4 @@ def html(sources: Sources, test: str | None = None) -> Page:
         raise InputError(*map(str, refused), f"no file has a test that fits --test {test}")
     from .sections import compose  # Matplotlib takes a second to load, which the other commands are spared
 
-    return Page(*compose(subjects, refused, test), refused)
+    return Page(*compose(subjects, refused, test, server_gpus), refused)

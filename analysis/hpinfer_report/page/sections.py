@@ -5,10 +5,12 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from .. import __version__
+from ..curves.charts import charts_of, services_of
 from ..errors import ResultError
 from ..plots import latency, network
 from ..plots.canvas import Plot, styled
 from ..plots.ceilings import ceilings
+from ..plots.curves import curve_plots
 from ..plots.energy import energy_over_batch
 from ..plots.exchanges import exchanges, unevenness
 from ..plots.heat_maps import heat_maps
@@ -23,6 +25,7 @@ from ..subjects import Subject
 from ..sweeps import find_sweeps
 from ..tables import Table
 from ..templating import fill
+from .curves import points_table
 from .hardware import fabric, slowest_links, slowest_ranks
 from .layouts import split_models, step_exchanges
 from .method import method_of
@@ -46,7 +49,8 @@ def _across_results(subjects: Sequence[Subject]) -> list[Section]:
     sections = [
         Section("overlay", "Side by side", "No two results share a valid workload.", [*overlay(subjects)])
     ]
-    drawn = [test for subject in subjects for test in subject.tests]
+    # Closed loops stand side by side in their curves.
+    drawn = [test for subject in subjects for test in subject.tests if not test.workload.users]
     sweeps, _ = find_sweeps([subject.result for subject in subjects])
     # A curve through unlike systems would not be one of scaling.
     sweeps = [
@@ -57,6 +61,14 @@ def _across_results(subjects: Sequence[Subject]) -> list[Section]:
             Section("scaling", "Scaling", "", [*speed_ups(sweeps)], [sweep_table(own) for own in sweeps])
         )
     return sections
+
+
+def _curves(subjects: Sequence[Subject], server_gpus: int | None) -> list[Section]:
+    if not (services := services_of(subjects, server_gpus)):
+        return []
+    tables = [points_table(subject, service, server_gpus) for subject, service in services]
+    plots = [*curve_plots(charts_of(services))]
+    return [Section("curves", "Users and their speed", "No point has a speed for each user.", plots, tables)]
 
 
 def _sections(subjects: Sequence[Subject]) -> list[Section]:
@@ -104,10 +116,10 @@ def _address(plot: Plot) -> str:
 
 
 def compose(
-    subjects: Sequence[Subject], refused: list[ResultError], test: str | None
+    subjects: Sequence[Subject], refused: list[ResultError], test: str | None, server_gpus: int | None
 ) -> tuple[str, list[Plot]]:
     with styled():
-        sections = _sections(subjects)
+        sections = [*_curves(subjects, server_gpus), *_sections(subjects)]
     plots = [plot for section in sections for plot in section.plots]
     text = fill(
         "page.html",

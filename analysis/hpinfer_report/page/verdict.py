@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import dataclass
 
 from .. import figures
+from ..curves.points import skipped_points
 from ..layout import layout_of
 from ..records import Record
 from ..result import Result, Run, Test
@@ -70,6 +71,8 @@ def _remarks(result: Result) -> list[str]:
         remarks.insert(
             0, "The job ended before its plan did, so this report covers only the runs that finished."
         )
+    if result.skipped:
+        remarks.append(skipped_points(result))
     if not result.score:
         remarks.append(
             "There is no score: that takes the six tests of official.toml or small.toml, "
@@ -167,13 +170,17 @@ def _score_parts(result: Result) -> Table:
         Column("server_tflop_per_s", "Server", "TFLOP/s"),
         Column("server_limited_by", "Limit"),
         Column("server_gflop_per_j", "Efficiency", "GFLOP/J"),
+        Column("server_tokens_per_kwh", "Output", "tokens/kWh"),
         Column("local_tflop_per_s", "Local", "TFLOP/s"),
         Column("local_limited_by", "Limit"),
     ]
     title = f"Parts of the score, {result.score.text('precision_bits')}-bit"
-    return Table(
-        title + (", single node" if result.nodes == 1 else ""), columns, list(map(dict, result.score_parts))
-    )
+    scope, tests = result.score.text("efficiency_scope"), {test.index: test for test in result.tests}
+    rows: list[Row] = list(map(dict, result.score_parts))
+    for row, part in zip(rows, result.score_parts, strict=True):
+        if (index := part.integer("server_test_index")) in tests:
+            row["server_tokens_per_kwh"] = figures.value_of(figures.tokens_per_kwh(tests[index], scope))
+    return Table(title + (", single node" if result.nodes == 1 else ""), columns, rows)
 
 
 def _replay(facts: Record) -> list[str]:
@@ -194,16 +201,24 @@ def _replay(facts: Record) -> list[str]:
 
 
 def _run_row(test: Test, run: Run, scope: str) -> Row:
-    facts, settings, joules = run.facts, run.settings, run.energy_j.get(scope)
+    facts, settings = run.facts, run.settings
     server = settings.text("scenario") == "server"
     tails = [
         f"p99 {name.upper()} {number(tail)} ms" + (f" (bound {bound:,.10g} ms)." if server and bound else ".")
-        for name in list(figures.LATENCIES)[1:]
+        for name in ("ttft", "tpot")
         for tail, bound in [(facts.number(f"{name}_p99_ms"), settings.number(f"{name}_bound_ms"))]
         if tail
     ]
     if tokens := facts.number("tokens_per_s"):
-        tails.insert(0, f"{number(tokens)} tokens/s.")
+        efficiency = f", {number(own)} tokens/kWh" if (own := run.tokens_per_kwh(scope)) else ""
+        tails.insert(0, f"{number(tokens)} tokens/s{efficiency}.")
+    if gap := facts.number("token_gap_p99_ms"):
+        tails.append(f"p99 token gap {number(gap)} ms.")
+    if (met_share := facts.number("goodput_met_share")) is not None:
+        goodput = number(facts.number("goodput_requests_per_s") or 0)
+        tails.append(f"{met_share:.1%} met the bounds, a goodput of {goodput} requests/s.")
+    if ending := figures.early_ending(Test((run,))):
+        tails.append(f"{ending.capitalize()}.")
     for count in (1, 5):
         if (share := facts.number(f"accuracy_top{count}")) is not None:
             tails.append(f"Top-{count} {100 * share:.3f}%.")
@@ -223,7 +238,7 @@ def _run_row(test: Test, run: Run, scope: str) -> Row:
         "tflop_per_s": run.tflop_per_s,
         "p99_ms": facts.number("latency_p99_ms"),
         "bound_ms": settings.number("latency_bound_ms") if server else None,
-        "per_sample_j": joules / run.samples if joules and run.samples else None,
+        "per_sample_j": run.per_sample_j(scope),
         "verdict": "VALID" if run.valid else "INVALID",
         "remark": " ".join([*tails, *_replay(facts), why]),
     }

@@ -164,8 +164,12 @@ def bar_rows(axes: Axes, labels: Sequence[str]) -> None:
     axes.grid(axis="x")
 
 
+def legend_columns(entries: dict[str, Artist]) -> int:
+    return max(1, min(len(entries), 140 // (max(map(len, entries), default=0) + 8)))
+
+
 def legend_below(figure: Figure, entries: dict[str, Artist]) -> None:
-    across = max(1, min(len(entries), 140 // (max(map(len, entries), default=0) + 8)))
+    across = legend_columns(entries)
     figure.legend(list(entries.values()), list(entries), loc="outside lower center", ncols=across)
 
 

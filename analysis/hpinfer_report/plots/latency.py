@@ -11,10 +11,10 @@ from ..records import Array, mean_of
 from ..result import Test
 from ..subjects import Drawn, Subject, tests_by
 from ..sweeps import STAGES, STEP_PARTS
-from ..text import number, plain, shortened
+from ..text import number, plain, plural, shortened
 from . import canvas
 from .canvas import Plot
-from .throughput import LATENCY_NAMES, bounds_ms, judged_latencies
+from .throughput import bounds_ms, judged_latencies
 
 PART_COLOURS = {
     "send_lag": canvas.PINK,
@@ -54,6 +54,8 @@ def _draw_tails(axes: Axes, drawn: Sequence[Drawn], latency: str) -> None:
                 subject.short_name if by_file else subject.mark(f"{test.index + 1} {test.workload.scenario}")
             )
             label = shortened(name, 20) + subject.detail(test)
+            if test.workload.users:  # the panel is of one curve
+                label = subject.mark(plural(test.workload.users, "user")) + ("" if test.valid else " INVALID")
             style = canvas.line_style(subject.index if by_file else place)
             axes.plot(edges, percent, drawstyle="steps-pre", marker=".", markevery=[-1], label=label, **style)
             reach += [edges[0], edges[-1]]
@@ -62,21 +64,29 @@ def _draw_tails(axes: Axes, drawn: Sequence[Drawn], latency: str) -> None:
     canvas.log_x(axes, reach)
     canvas.log_y(axes, [least_percent, 100])
     axes.set(
-        xlabel=f"{LATENCY_NAMES[latency].replace('lat', 'Lat')} (ms)", ylabel="Requests as slow or slower (%)"
+        xlabel=f"{figures.LATENCY_NAMES[latency].replace('lat', 'Lat')} (ms)",
+        ylabel="Requests as slow or slower (%)",
     )
     axes.grid()
     axes.legend(loc="lower left", fontsize=7, frameon=True, edgecolor="none", ncols=1 + (len(drawn) > 8))
 
 
+def _panel_title(test: Test, alone: bool) -> str:
+    work = test.workload
+    if work.users:
+        return ", ".join(filter(None, [str(work.at_any_load), str(test.layout)]))
+    return work.family if alone else str(work)
+
+
 def distributions(subjects: Sequence[Subject]) -> Iterator[Plot]:
-    groups = tests_by(
-        lambda test: test.workload.family if subjects[0].alone else str(test.workload), subjects
-    )
+    groups = tests_by(lambda test: _panel_title(test, subjects[0].alone), subjects)
     wanted = [
         (name, drawn[start : start + canvas.MOST_LINES], latency)
         for name, drawn in groups.items()
         for start in range(0, len(drawn), canvas.MOST_LINES)
         for latency in judged_latencies(drawn[start : start + canvas.MOST_LINES])
+        # A published copy may have no histograms.
+        if any(tail_curve(test, latency)[0].size for _, test in drawn[start : start + canvas.MOST_LINES])
     ]
     if not (shown := wanted[: canvas.MOST_PANELS]):
         return

@@ -58,15 +58,17 @@ def groups(subjects: Sequence[Subject]) -> list[Group]:
     for workload, drawn in tests_by(lambda test: str(test.workload), subjects).items():
         rated = [(rate, *own) for own in drawn if own[1].valid and (rate := figures.samples_per_s(own[1]))]
         for rate, subject, test in sorted(rated, key=lambda own: own[0].value):
-            per_joule = {scope: figures.samples_per_j(test, scope) for scope in test.scopes}
+            speaks = figures.tokens_per_s(test) is not None
+            efficiency, unit = (
+                (figures.tokens_per_kwh, "tokens/kWh") if speaks else (figures.samples_per_j, "samples/J")
+            )
+            per_joule = {scope: efficiency(test, scope) for scope in test.scopes}
             remark = "set rate" if test.workload.scenario == "server" and not test.runs[0].searched else ""
-            remark = ", ".join(filter(None, (test.sweep, remark)))
+            remark = ", ".join(filter(None, (test.sweep, remark, "ended early" * test.ended_early)))
             bar = _bar(subject, rate, subject.result.devices(test), per_joule, remark)
             if test.is_of_outside_servers:
                 bar = Bar(subject, rate, None, per_joule, remark)
-            bars[f"{workload}, ruleset {subject.result.ruleset}", "samples/s", "samples/J"][subject.index] = (
-                bar
-            )
+            bars[f"{workload}, ruleset {subject.result.ruleset}", "samples/s", unit][subject.index] = bar
     return [Group(*key, [own[index] for index in sorted(own)]) for key, own in bars.items() if len(own) > 1]
 
 

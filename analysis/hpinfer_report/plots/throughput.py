@@ -13,13 +13,13 @@ from ..text import plain, shortened
 from . import canvas
 from .canvas import Plot
 
-_MARKERS = {"offline": "s", "server": "o", "single-stream": "^", "multi-stream": "D"}
-LATENCY_NAMES = {"latency": "latency", "ttft": "TTFT", "tpot": "TPOT"}
+_MARKERS = {"offline": "s", "server": "o", "single-stream": "^", "multi-stream": "D", "users": "v"}
+_OF_A_REQUEST = ("latency", "ttft", "tpot")
 
 
 def judged_latencies(drawn: Sequence[Drawn]) -> list[str]:
     """A language model is judged by its tokens, and by the whole answer only where that has a bound."""
-    has = [name for name in LATENCY_NAMES if any(figures.fact(test, f"{name}_p99_ms") for _, test in drawn)]
+    has = [name for name in _OF_A_REQUEST if any(figures.fact(test, f"{name}_p99_ms") for _, test in drawn)]
     return [name for name in has if name != "latency" or len(has) == 1 or bounds_ms(drawn, name)]
 
 
@@ -83,7 +83,7 @@ def _draw_panel(axes: Axes, drawn: Sequence[Drawn], latency: str, legend: dict[s
     _name_points(axes, points)
     unit = "GPU" if any(subject.result.gpus for subject, _ in drawn) else "rank"
     axes.set_xlabel("Throughput (samples/s)" if whole else f"Throughput per {unit} (samples/s)")
-    axes.set_ylabel(f"p99 {LATENCY_NAMES[latency]} (ms)")
+    axes.set_ylabel(f"p99 {figures.LATENCY_NAMES[latency]} (ms)")
     axes.grid()
 
 
