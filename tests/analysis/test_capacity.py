@@ -73,10 +73,10 @@ def test_long_prompts_with_short_answers_are_no_queue(curve):
 
 
 def test_a_curve_that_ends_fast_enough_gives_a_lower_limit(curve):
-    answer = capacity(curve(*UNSPLIT[:3], replace(UNSPLIT[3], steady=False)), 10)
+    answer = capacity(curve(*UNSPLIT[:3], replace(UNSPLIT[3], steady=False), skipped=1), 10)
     assert (best(answer)["users"], best(answer)["basis"]) == (128, "at least")
     assert "serve at least 128 users" in answer.sentences[0]
-    assert "left out: 256 users, not steady (the rate drifted)" in best(answer)["remark"]
+    assert best(answer)["remark"] == "the curve ends: saturated; left out: 256 users, not steady"
 
 
 @pytest.mark.parametrize(

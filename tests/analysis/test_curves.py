@@ -88,7 +88,7 @@ def test_the_curves_show_in_a_browser_and_fit_a_sheet_of_paper(tab, with_server,
     assert tab.each("#curves img", "own.naturalWidth > 0") == [True, True]
     rows = tab.each("#curves tbody", "own.innerText.split(/\\s+/).join(' ').trim()")
     assert rows[3] == "not split 256 6,400 800 25.0 400 120 200 50.0 3,200 5,760,000 frontier"
-    assert rows[9].endswith("left out not steady (the rate drifted)")
+    assert rows[9].endswith("left out the rate drifted; the curve ends: saturated")
     assert rows[11] == "16 1,000 400 600 40.0 500 75.0 125 frontier"
     (section,), (verdict,) = tab.each("#curves"), tab.each("#verdict")
     assert ODD_MODEL in section and "--server-gpus N" in section
@@ -187,6 +187,19 @@ def test_the_frames_have_the_new_figures(campus):
     assert (row["settings_concurrency"], row["users_steady"]) == (256, True)
     assert export(campus, "energy").rows[3]["tokens_per_kwh"] == pytest.approx(5.76e6)
     assert export(campus, "skipped").column("test_index") == [10, 11]
+
+
+def test_a_real_curve_has_the_executables_figures(measure, shown):
+    options = "--model llama-tiny --scenario users --concurrency 2,4 --input-tokens 8-24 --output-tokens 8"
+    file = measure(f"{options} --duration 1.5 --ttft-bound 10000", 1)
+    stored, rows = shown(file)["tests"], export(file).rows
+    for row, test in zip(rows, stored, strict=True):
+        assert row["tokens_per_s_per_user"] == pytest.approx(test["tokens_per_s_per_user"])
+        assert (row["token_gap_p99_ms"], row["goodput_met_share"]) == (test["token_gap_ms"]["p99"], 1)
+    # On a busy host, a point may not become steady.
+    steady = [users for users, test in zip((2, 4), stored, strict=True) if test["verdict"] == "VALID"]
+    (table,) = capacity(file, 0.01, 10_000).tables
+    assert "8-24 tokens in" in table.title and table.column("users") == [max(steady, default=None)]
 
 
 def test_a_copy_of_a_long_curve_gives_the_same_answer(curve, tmp_path):

@@ -12,7 +12,8 @@ from hpinfer_report.records import Record
 from hpinfer_report.workload import workload_of
 
 WORK = """protocol model mode inputs preprocess scenario precision placement input_tokens output_tokens
-    served_model latency_bound ttft_bound tpot_bound service_time payload probe weights routing""".split()
+    served_model latency_bound ttft_bound tpot_bound service_time payload probe weights routing
+    think_time arrivals trace_speed""".split()
 OTHER_VALUES = {"mode": "accuracy", "precision": "fp8"}
 
 

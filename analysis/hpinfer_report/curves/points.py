@@ -66,11 +66,15 @@ class Point:
         }
 
     @property
+    def reason(self) -> str:
+        """Why it is not valid, in hpinfer's words."""
+        return some([reason for run in self.runs for reason in run.stored.texts("reasons")], 1)
+
+    @property
     def fault(self) -> str:
         """Why it counts in no answer and no frontier; empty if it does."""
         if run := next((run for run in self.runs if not run.valid), None):
-            reasons = some(run.stored.texts("reasons"), 1)
-            return f"{'not steady' if _is_unsteady(run) else 'INVALID'}{reasons and f' ({reasons})'}"
+            return "not steady" if _is_unsteady(run) else f"INVALID ({self.reason})"
         if not (self.speed and self.tokens_per_s):
             return "without a speed (no TPOT was measured: the answers did not come token by token)"
         return ""
@@ -116,4 +120,4 @@ def duration(time_ms: float) -> str:
 
 
 def skipped_points(result: Result) -> str:
-    return f"{plural(len(result.skipped), 'planned point')} did not run, since a curve had already saturated."
+    return f"{plural(len(result.skipped), 'planned point')} did not run, since curves stop by themselves."

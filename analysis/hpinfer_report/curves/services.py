@@ -27,6 +27,7 @@ class Curve:
     devices: int | None
     copies: int  # of the model; outside servers count as one
     points: list[Point]  # by users
+    ending: str  # why it stopped by itself, if it did
 
     @property
     def name(self) -> str:
@@ -125,28 +126,31 @@ def _variant_keys(tests: Sequence[Test]) -> list[Key]:
     return [key for key in swept_keys(list(map(chosen, tests))) if key.name != "concurrency"]
 
 
-def _curve(tests: Sequence[Test], variant: str, devices: int | None) -> Curve:
+def _curve(measured: Sequence[Measured], variant: str, devices: int | None) -> Curve:
+    tests = [test for _, test in measured]
+    result, last = max(measured, key=lambda own: own[1].workload.users)
+    reason = result.skipped.get(last.index + 1)
+    ending = f"the curve ends: {reason}" if reason else ""
     by_users = defaultdict(list)
     for test in tests:
         by_users[test.workload.users].append(test)
     points = with_queues_marked([point_of(by_users[users]) for users in sorted(by_users)])
     if tests[0].is_of_outside_servers:
-        return Curve(None, variant, devices, 1, points)
+        return Curve(None, variant, devices, 1, points, ending)
     copies = max(test.runs[0].facts.integer("replicas") or 1 for test in tests)
-    return Curve(tests[0].layout, variant, devices, copies, points)
+    return Curve(tests[0].layout, variant, devices, copies, points, ending)
 
 
 def _service(measured: Sequence[Measured], server_gpus: int | None) -> Service:
     by_layout = defaultdict(list)
     for result, test in measured:
-        by_layout[test.layout, result.serving_devices(test) or server_gpus].append(test)
+        by_layout[test.layout, result.serving_devices(test) or server_gpus].append((result, test))
     curves = []
-    for (_, devices), tests in by_layout.items():
-        keys, by_variant = _variant_keys(tests), defaultdict(list)
-        for test in tests:
-            by_variant[" ".join(f"{key.name}={key.value(test.settings) or 'auto'}" for key in keys)].append(
-                test
-            )
+    for (_, devices), alike in by_layout.items():
+        keys, by_variant = _variant_keys([test for _, test in alike]), defaultdict(list)
+        for result, test in alike:
+            variant = " ".join(f"{key.name}={key.value(test.settings) or 'auto'}" for key in keys)
+            by_variant[variant].append((result, test))
         curves += [_curve(own, variant, devices) for variant, own in by_variant.items()]
     return Service(list({result.file: result for result, _ in measured}.values()), curves)
 

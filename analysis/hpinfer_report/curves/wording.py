@@ -100,11 +100,13 @@ def remarks(sizing: Sizing) -> Iterator[str]:
     """What ends a curve's capacity, and the points that were passed over."""
     if sizing.next_point:
         yield _shortcoming(sizing, sizing.next_point)
+    elif sizing.curve.ending:
+        yield sizing.curve.ending
     lighter = [own for own in sizing.usable if own.users < sizing.users and not sizing.demand.is_met_by(own)]
     if lighter:
         yield f"a lighter point fell short: {_shortcoming(sizing, lighter[-1])}"
     if faulty := [point for point in sizing.curve.points if point.fault]:
-        yield "left out: " + some([f"{plural(own.users, 'user')}, {own.fault}" for own in faulty], 2, "; ")
+        yield "left out: " + some([f"{plural(own.users, 'user')}, {own.fault}" for own in faulty], 3, "; ")
     if sizing.point and (ending := figures.early_ending(*sizing.point.tests)):
         yield ending
 

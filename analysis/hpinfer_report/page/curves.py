@@ -7,7 +7,7 @@ from ..curves.charts import frontier_of, place_of
 from ..curves.points import WORST_RUN_NOTE, Point
 from ..curves.services import Curve, Service, unused_server_gpus
 from ..curves.wording import LACK_OF_GPUS, lack_of_energy
-from ..lists import REMARK
+from ..lists import REMARK, remark
 from ..subjects import Subject
 from ..tables import Column, Row, Table
 
@@ -51,7 +51,7 @@ def _row(curve: Curve, point: Point, scope: str, best: list[tuple[float, float]]
         "met_percent": None if met_share is None else 100 * met_share,
         "goodput_tokens_per_s": point.lowest("goodput_tokens_per_s"),
         "standing": "left out" if point.fault else "queued" if point.queued else standing,
-        "remark": point.fault,
+        "remark": remark(point.reason or point.fault, curve.ending if point is curve.points[-1] else ""),
     }
 
 
