@@ -100,10 +100,27 @@ into_test_python() {
     --no-compile --target "$@"
 }
 
+# NVIDIA's wheel carries the whole server. Its Python backend needs the stub for the tests' Python beside it,
+# and nothing needs the wheel's own Python.
+triton_from_pypi() {
+  local server=$1/pytriton/tritonserver
+  into_test_python "$@" --no-deps &&
+    mv "$server/python_backend_stubs/3.12/triton_python_backend_stub" "$server/backends/python/" &&
+    rm -rf "$server/python_backend_stubs" "$1"/nvidia_pytriton.libs/libpython3*
+}
+
+# tests/system/test_triton.py has the same condition.
+triton_has_wheel() {
+  [[ $(uname -m) =~ ^(x86_64|aarch64)$ && $(getconf GNU_LIBC_VERSION 2>/dev/null) =~ ^glibc\ 2\.([0-9]+) ]] &&
+    ((BASH_REMATCH[1] >= 35))
+}
+
 # Inference servers of other makers, for the tests to measure. gguf writes llama.cpp's weights.
 install_test_servers() {
   once llama.cpp from_conda_forge 'llama.cpp * cpu*'
   once kserve into_test_python kserve==0.21.0 gguf==0.19.0
+  # With NumPy 2, the tensors of Triton's Python backend come out empty.
+  if triton_has_wheel; then once triton triton_from_pypi nvidia-pytriton==0.7.0 numpy==1.26.4; fi
 }
 
 install_lmod() { once lmod from_conda_forge lmod=8; }
@@ -124,6 +141,17 @@ install_peers() {
   install_test_python
   once peers into_test_python 'gguf<1' 'nncf<4' 'onnx<2' 'onnxruntime<2' 'openvino<2027'
   once llama-bench build_llama_bench 'llama-cpp-python<0.4'
+}
+
+into_own_venv() {
+  "$deps/python/bin/python" -m venv "$1" &&
+    PIP_USER=0 quietly "$1/bin/python" -m pip install --only-binary :all: "${@:2}"
+}
+
+# For benchmarks/against_aiperf.py.
+install_aiperf() {
+  install_test_python
+  once aiperf into_own_venv aiperf==0.13.0
 }
 
 install_bundle_tools() { once bundle-tools from_conda_forge patchelf xz; }
