@@ -6,7 +6,7 @@ set(alone_tests system_language_models system_layouts system_probes system_accep
 # ranks tenfold. They take four slots, which leaves only the background.
 set(quiet_tests system_latency system_endpoints system_endpoint_errors system_serving system_faults system_launch
                 system_interruptions system_outputs system_endpoint_doubts system_commands system_mlperf_files slurm gpu_rehearsal emulated_cluster
-                system_span)
+                system_span system_users system_traces system_chats)
 # These only compute. They share the fifth slot, and get a core only while no other test wants it.
 set(background_tests rehearsal pytorch images cuda_libraries verdict acceptance)
 # These start first, so that the end does not wait for them.

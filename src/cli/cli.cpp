@@ -35,7 +35,8 @@ constexpr const char* examples = R"(Examples:
   srun hpinfer run --probe gemm,links,collectives --duration 5
   srun hpinfer run inputs/acceptance.toml -o new.h5 --baseline old.h5 --junit new.xml
   srun hpinfer run inputs/official.toml -o official.h5 --resume
-  hpinfer run inputs/demo.toml --dry-run
+  srun hpinfer run --model llama3.1-8b --scenario users --concurrency 512 --think-time 5 --duration 60
+  hpinfer run inputs/curve.toml --dry-run --plan-for 16x4:80
   hpinfer show sweep.h5 --json
 
 Exit status: 0 all valid; 1 a test is invalid, or acceptance failed or is incomplete; 2 bad input;
@@ -72,8 +73,12 @@ class CommandLine {
     run_->add_option("--mlperf-logs", job_.mlperf_logs,
                      "Also write a summary of each run there, in the layout of LoadGen's")
         ->type_name("DIR");
-    run_->add_flag("--dry-run", job_.dry_run,
-                   "Print the tests, their memory and their time, and run nothing");
+    auto* dry_run = run_->add_flag("--dry-run", job_.dry_run,
+                                   "Print the tests, their memory and their time, and run nothing");
+    run_->add_option("--plan-for", job_.plan_for,
+                     "Make the dry run for a job that is not running, as in 16x4:80")
+        ->type_name("NODESxGPUS[:GB]")
+        ->needs(dry_run);
 
     show_ = app_.add_subcommand("show", "Print the report of a result file");
     show_->add_option("file", shown_file_, "A result file")->type_name("FILE.h5")->required();

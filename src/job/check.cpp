@@ -30,7 +30,7 @@ class Check {
  public:
   Check(ranks::Team& team, const plan::Plan& plan, bool force)
       : team_(team), hardware_(team, plan), asked_(plan.tests.front().settings) {
-    const preflight::ReadyTest ready = preflight::check_plan(team, hardware_, plan, false).front();
+    const preflight::ReadyTest ready = preflight::check_plan({team, hardware_}, plan).front();
     kind_ = ready->settings.backend;
     LaunchChecks launch(team, force);
     launch.check_placement(hardware_, std::span(&ready, 1));

@@ -8,7 +8,8 @@
 
 namespace hpinfer::job {
 
-/// The tests that would run, with the memory and the time that they would take.
-std::string describe_plan(const JobResult& job, const std::vector<preflight::ReadyTest>& tests);
+/// The tests that would run, with their layouts, and the memory and the time that they would take.
+std::string describe_plan(const JobResult& job, const std::vector<preflight::ReadyTest>& tests,
+                          const std::optional<preflight::JobShape>& imagined);
 
 }  // namespace hpinfer::job

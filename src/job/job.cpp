@@ -22,6 +22,7 @@
 #include "ranks/stop_signal.hpp"
 #include "results/report.hpp"
 #include "verdict/score_span.hpp"
+#include "verdict/steadiness.hpp"
 
 namespace hpinfer::job {
 namespace {
@@ -38,9 +39,27 @@ plan::Plan read_plan(ranks::Team& team, JobOptions& options) {
   ranks::broadcast(team.world(), request.user_conf_text);
   ranks::broadcast(team.world(), request.deck_text);
   plan::Plan plan;
-  team.agree("reading the deck", [&] { plan = plan::make_plan(request); });
+  team.agree("reading the deck", [&] { plan = plan::make_plan(request, team.heartbeat()); });
   check_same_plan(team, plan);
   return plan;
+}
+
+std::string headline_of(const TestResult& run) {
+  const auto each = tokens_per_s_per_user(run);
+  if (run.users && each)
+    return fmt::format("{:.1f} tokens/s, {:.1f} for each user", run.tokens->tokens_per_s, *each);
+  return fmt::format("{:.1f} samples/s", run.samples_per_s);
+}
+
+std::optional<preflight::JobShape> imagined_job(ranks::Team& team, const JobOptions& options) {
+  std::optional<preflight::JobShape> shape;
+  team.agree("reading the command line", [&] {
+    if (!options.plan_for) return;
+    if (team.world().size() > 1)
+      throw InputError("--plan-for names the ranks itself; start it without mpirun or srun");
+    shape = preflight::parse_job_shape(*options.plan_for);
+  });
+  return shape;
 }
 
 class Job {
@@ -51,26 +70,35 @@ class Job {
         options_(std::move(options)),
         progress_(team.leads()),
         hardware_(team, plan),
-        planned_(preflight::check_plan(team, hardware_, plan, options_.dry_run)),
-        writer_(team, hardware_, plan, planned_, options_, outputs),
+        site_{team, hardware_, options_.dry_run, imagined_job(team, options_)},
+        plan_(preflight::expand_plan(site_, plan)),
+        planned_(preflight::check_plan(site_, plan_)),
+        writer_(team, hardware_, plan_, planned_, options_, outputs),
         monitors_(team, hardware_),
         models_(team, hardware_, progress_) {
     tests_ = writer_.unfinished(planned_);
     LaunchChecks launch(team, options_.force || options_.dry_run);
-    launch.check_placement(hardware_, tests_);
-    launch.check_time_limit(tests_, options_.resume);
+    if (!site_.imagined) {
+      launch.check_placement(hardware_, tests_);
+      launch.check_time_limit(tests_, options_.resume);
+    }
+    const std::vector<int> nodes = site_.nodes();
     std::set<std::string> of_inputs;
     for (const preflight::ReadyTest& test : tests_)
       of_inputs.insert(test->warnings.begin(), test->warnings.end());
     std::vector<std::string> noted(of_inputs.begin(), of_inputs.end());
     ranks::append(noted, launch.warnings());
     for (const preflight::ReadyTest& test : tests_) {
-      if (const auto warning = verdict::foresee_unofficial_layout(test->settings, team.nodes()))
+      if (const auto warning = verdict::foresee_unofficial_layout(test->settings, nodes))
         noted.push_back(fmt::format("test {}: {}", test->index + 1, *warning));
     }
-    const auto of_terms =
-        preflight::unmeasured_terms(plan.accept.value_or(AcceptSettings{}), planned_, team.world().size(),
-                                    std::ranges::max(team.nodes()) + 1);
+    const auto of_terms = preflight::unmeasured_terms(plan.accept.value_or(AcceptSettings{}), planned_,
+                                                      site_.ranks(), std::ranges::max(nodes) + 1);
+    const auto has_users = [](const preflight::ReadyTest& test) {
+      return test->settings.scenario == Scenario::users;
+    };
+    if (!options_.mlperf_logs.empty() && std::ranges::any_of(tests_, has_users))
+      noted.emplace_back("--mlperf-logs leaves out the users scenario, which LoadGen does not have");
     for (const auto& warnings : {plan.warnings, of_terms, hardware_.backend_warnings(), noted}) {
       for (const std::string& warning : warnings) progress_.say("hpinfer: warning: " + warning);
     }
@@ -79,7 +107,7 @@ class Job {
 
   records::ExitStatus run() {
     if (options_.dry_run) {
-      team_.print(team_.leads() ? describe_plan(writer_.result(), tests_) : "");
+      team_.print(team_.leads() ? describe_plan(writer_.result(), tests_, site_.imagined) : "");
       return records::exit_valid;
     }
     team_.sentry().enforce_stops(false);
@@ -91,7 +119,11 @@ class Job {
       writer_.watch_health(preflight::uses_nccl(planned_));
     }
     try {
-      for (const preflight::ReadyTest& test : tests_) run_test(test, Purpose::survey);
+      for (std::span<const preflight::ReadyTest> rest = tests_; !rest.empty();) {
+        const std::size_t skipped = skip_if_curve_has_ended(rest);
+        if (skipped == 0) run_test(rest.front(), Purpose::survey);
+        rest = rest.subspan(std::max<std::size_t>(skipped, 1));
+      }
       while (const auto index = writer_.next_retest()) run_test(planned_.at(*index), Purpose::retest);
     } catch (const ranks::Stopped&) {
       team_.sentry().enforce_stops(false);
@@ -111,6 +143,22 @@ class Job {
     return std::ranges::any_of(planned_, [](const preflight::ReadyTest& test) {
       return test->settings.probe == Probe::links && test->settings.transport == TransportKind::nccl;
     });
+  }
+
+  /// Returns how many tests it has skipped, from the first on.
+  std::size_t skip_if_curve_has_ended(std::span<const preflight::ReadyTest> tests) {
+    const preflight::ReadyTest& next = tests.front();
+    if (!next->curve_start || next->finished_runs > 0) return 0;
+    const std::string reason = ranks::decided_by_first(team_.world(), [&] {
+      return verdict::why_curve_ends(writer_.result().tests, *next->curve_start, next->index).value_or("");
+    });
+    if (reason.empty()) return 0;
+    const auto end = std::ranges::find_if(
+        tests, [&](const preflight::ReadyTest& test) { return test->curve_start != next->curve_start; });
+    const std::span skipped(tests.begin(), end);
+    progress_.say("    the curve ends here: " + reason);
+    writer_.skip(skipped, reason);
+    return skipped.size();
   }
 
   void run_test(const preflight::ReadyTest& test, Purpose purpose) {
@@ -158,8 +206,7 @@ class Job {
       TestResult run = measure::run_scenario(context_, system, repeat, writer_.result().tests);
       run.test_index = test.index;
       run.repeat_index = repeat;
-      progress_.say(
-          fmt::format("    {:.1f} samples/s, {}", run.samples_per_s, run.valid ? "VALID" : "INVALID"));
+      progress_.say(fmt::format("    {}, {}", headline_of(run), run.valid ? "VALID" : "INVALID"));
       keep(std::move(run), purpose);
     }
   }
@@ -189,6 +236,8 @@ class Job {
   JobOptions options_;
   ranks::Progress progress_;
   ranks::Hardware hardware_;
+  preflight::Site site_;
+  plan::Plan plan_;  ///< expanded
   std::vector<preflight::ReadyTest> planned_;
   std::vector<preflight::ReadyTest> tests_;  ///< those with runs left
   ResultWriter writer_;

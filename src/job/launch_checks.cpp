@@ -172,7 +172,7 @@ void LaunchChecks::check_time_limit(std::span<const preflight::ReadyTest> tests,
     const auto against_limit = [&](std::string_view takes, double seconds) {
       return fmt::format("{} {}, and the job's time limit leaves {}. Ask for more time (--time={})", takes,
                          records::format_duration(seconds), records::format_duration(*left_s),
-                         static_cast<std::int64_t>(1.1 * plan.most_s / 60) + 5);
+                         measure::job_minutes(tests));
     };
     const double next_s = measure::expected_time(tests.front()->settings).least_s;
     if (resumable && next_s > *left_s) {

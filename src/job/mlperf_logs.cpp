@@ -14,6 +14,10 @@ namespace {
 
 namespace fs = std::filesystem;
 
+bool has_log(const TestSettings& settings) {
+  return !settings.probe && !settings.for_accuracy() && settings.scenario != Scenario::users;
+}
+
 /// "resnet50-server"
 std::string kind_of_log(const TestSettings& settings) {
   std::string model = records::last_part(settings.model).substr(0, 100);
@@ -49,7 +53,7 @@ void check_mlperf_logs(const fs::path& folder, std::span<const preflight::ReadyT
     throw InputError(fmt::format("--mlperf-logs {}: {} is not a folder", folder.string(), nearest.string()));
   results::check_writable(nearest / results::mlperf_summary_file, true);
   for (const preflight::ReadyTest& test : tests) {
-    if (test->settings.probe || test->settings.for_accuracy()) continue;
+    if (!has_log(test->settings)) continue;
     for (int repeat = 0; repeat < test->settings.repeat; ++repeat) {
       const fs::path path = summary_path(folder, test->settings, test->index, repeat);
       if (fs::exists(path.parent_path(), absent)) results::check_writable(path, overwrite);
@@ -60,13 +64,13 @@ void check_mlperf_logs(const fs::path& folder, std::span<const preflight::ReadyT
 std::set<std::string> mlperf_log_kinds(std::span<const preflight::ReadyTest> tests) {
   std::set<std::string> kinds;
   for (const preflight::ReadyTest& test : tests) {
-    if (!test->settings.probe && !test->settings.for_accuracy()) kinds.insert(kind_of_log(test->settings));
+    if (has_log(test->settings)) kinds.insert(kind_of_log(test->settings));
   }
   return kinds;
 }
 
 void write_mlperf_log(const fs::path& folder, const TestResult& run) {
-  if (run.settings.for_accuracy()) return;
+  if (!has_log(run.settings)) return;
   const fs::path path = summary_path(folder, run.settings, run.test_index, run.repeat_index);
   fs::create_directories(path.parent_path());
   results::save_text(results::mlperf_summary(run, errors_of_servers(run)), path);

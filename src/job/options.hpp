@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 
 #include "plan/plan.hpp"
@@ -17,6 +18,7 @@ struct JobOptions {
   bool resume = false;
   bool force = false;
   bool dry_run = false;
+  std::optional<std::string> plan_for;  ///< as typed
   results::ReportLength length = results::ReportLength::full;
   std::string command;
 };

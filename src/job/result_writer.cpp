@@ -125,6 +125,15 @@ void ResultWriter::add(ProbeResult probe) {
   take_in([&] { result_.probes.push_back(std::move(probe)); });
 }
 
+void ResultWriter::skip(std::span<const preflight::ReadyTest> tests, const std::string& reason) {
+  take_in([&] {
+    for (const preflight::ReadyTest& test : tests) {
+      result_.skipped.push_back({test->index, reason});
+      result_.runs_planned -= test->settings.repeat;
+    }
+  });
+}
+
 std::optional<int> ResultWriter::next_retest() {
   std::optional<int> test;
   if (!accept_) return test;

@@ -37,6 +37,7 @@ class ResultWriter {
   void watch_health(bool uses_nccl);
   void add(TestResult run);
   void add(ProbeResult probe);
+  void skip(std::span<const preflight::ReadyTest> tests, const std::string& reason);
   /// The place in the plan of a test that should run again, because it found a suspect.
   [[nodiscard]] std::optional<int> next_retest();
   void add_retest(TestResult run);

@@ -105,6 +105,7 @@ std::vector<int> finished_runs(const JobResult& job) {
   std::vector<int> runs(job.plan.size());
   for (const TestResult& test : job.tests) ++runs.at(test.test_index);
   for (const ProbeResult& probe : job.probes) ++runs.at(probe.test_index);
+  for (const records::SkippedTest& skipped : job.skipped) runs.at(skipped.test_index) = records::max_runs;
   return runs;
 }
 

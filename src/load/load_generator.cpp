@@ -11,17 +11,21 @@ LoadGenerator::LoadGenerator(const Setup& setup, RequestSink& sink, RequestCount
       end_ns_(setup.start_ns + static_cast<std::int64_t>(setup.demand.duration_s * 1e9)),
       issuing_(setup.load_share > 0) {
   const Demand& demand = setup.demand;
-  if (issuing_ && demand.scenario == Scenario::server)
-    arrivals_.emplace(demand.rate_per_s * setup.load_share, demand.seed, demand.run, setup.rank);
+  if (!issuing_ || demand.scenario != Scenario::server) return;
+  arrivals_ = demand.replay ? demand.replay()
+                            : std::make_unique<Arrivals>(demand.rate_per_s * setup.load_share, demand.seed,
+                                                         demand.run, setup.rank, demand.variation);
 }
 
 bool LoadGenerator::issue(std::int64_t now_ns) {
   if (!issuing_) return false;
+  if (setup_.users != nullptr) return issue_for_users(now_ns);
   return arrivals_ ? issue_arrivals(now_ns) : issue_to_fill(now_ns);
 }
 
 std::int64_t LoadGenerator::next_arrival_ns() const {
-  return setup_.start_ns + static_cast<std::int64_t>(arrivals_->next_ns());
+  constexpr double never_ns = 1e18;
+  return setup_.start_ns + static_cast<std::int64_t>(std::min(arrivals_->next_ns(), never_ns));
 }
 
 bool LoadGenerator::is_hopeless(std::int64_t now_ns) const {
@@ -44,13 +48,26 @@ bool LoadGenerator::issue_arrivals(std::int64_t now_ns) {
     full_at_ns_ = now_ns;
     return false;
   }
-  due_ns_.clear();
-  while (std::ssize(due_ns_) < room && next_arrival_ns() <= std::min(now_ns, end_ns_ - 1)) {
-    due_ns_.push_back(next_arrival_ns());
-    if (due_ns_.back() <= full_at_ns_) ++counts_.held;
+  due_.clear();
+  while (std::ssize(due_) < room && next_arrival_ns() <= std::min(now_ns, end_ns_ - 1)) {
+    due_.push_back({next_arrival_ns(), arrivals_->lengths()});
+    if (due_.back().due_ns <= full_at_ns_) ++counts_.held;
     arrivals_->advance();
   }
-  counts_.issued += sink_.send(due_ns_, now_ns);
+  counts_.issued += sink_.send(due_, now_ns);
+  return true;
+}
+
+bool LoadGenerator::issue_for_users(std::int64_t now_ns) {
+  UserLoop& users = *setup_.users;
+  issuing_ = !users.stopped();
+  const auto is_due = [&] { return users.next_due_ns() && *users.next_due_ns() <= now_ns; };
+  if (!issuing_ || !is_due()) return false;
+  due_.clear();
+  for (const int room = sink_.room(); std::ssize(due_) < room && is_due(); users.advance())
+    due_.push_back({*users.next_due_ns()});
+  if (due_.empty()) return false;
+  counts_.issued += sink_.send(due_, now_ns);
   return true;
 }
 
@@ -68,15 +85,18 @@ bool LoadGenerator::issue_to_fill(std::int64_t now_ns) {
 
   const Scenario scenario = setup_.demand.scenario;
   if (is_stream(scenario) && !sink_.idle()) return false;
-  due_ns_.assign(is_stream(scenario) ? samples_per_request(scenario) : sink_.room(), now_ns);
-  if (due_ns_.empty()) return false;
-  counts_.issued += sink_.send(due_ns_, now_ns) / samples_per_request(scenario);
+  due_.assign(is_stream(scenario) ? samples_per_request(scenario) : sink_.room(), {now_ns});
+  if (due_.empty()) return false;
+  counts_.issued += sink_.send(due_, now_ns) / samples_per_request(scenario);
   return true;
 }
 
 std::optional<std::int64_t> LoadGenerator::wait_ns(std::int64_t now_ns) const {
-  if (!issuing_ || !arrivals_ || next_arrival_ns() <= now_ns) return std::nullopt;
-  return next_arrival_ns() - now_ns;
+  std::optional<std::int64_t> next_ns;
+  if (arrivals_) next_ns = next_arrival_ns();
+  if (setup_.users != nullptr) next_ns = setup_.users->next_due_ns();
+  if (!issuing_ || next_ns <= now_ns) return std::nullopt;
+  return *next_ns - now_ns;
 }
 
 }  // namespace hpinfer::load

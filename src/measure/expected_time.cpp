@@ -7,6 +7,7 @@
 #include "measure/concurrency_trials.hpp"
 #include "measure/route_trials.hpp"
 #include "measure/scenarios.hpp"
+#include "records/key_effects.hpp"
 
 namespace hpinfer::measure {
 
@@ -22,6 +23,11 @@ TimeRange expected_time(const TestSettings& settings) {
   }
   const double start_s = warm_up_s(settings);
   const double duration_s = settings.duration_s;
+  if (settings.scenario == Scenario::users) {
+    // In a steady run, no request takes longer than the window, and so neither does the draining.
+    return {load::shortest_fill_s(duration_s) + duration_s,
+            start_s + load::longest_fill_s(duration_s, settings.think_time_s.value_or(0)) + 2 * duration_s};
+  }
   if (settings.scenario != Scenario::server) return {start_s + duration_s, start_s + duration_s};
   if (settings.rate_per_s) {
     const double length_s =
@@ -41,10 +47,26 @@ TimeRange expected_time(std::span<const preflight::ReadyTest> tests) {
   for (const preflight::ReadyTest& test : tests) {
     const TimeRange each = expected_time(test->settings);
     const int runs = test->settings.repeat - test->finished_runs;
-    total = {total.least_s + runs * each.least_s,
+    const bool may_be_skipped = test->curve_start.value_or(test->index) < test->index;
+    total = {total.least_s + (may_be_skipped ? 0 : runs * each.least_s),
              total.most_s + runs * (each.most_s + route_trials_s(test->settings))};
   }
   return total;
+}
+
+std::int64_t job_minutes(std::span<const preflight::ReadyTest> tests) {
+  // To load and tune an engine, and to work out the host's answers for it.
+  constexpr double minutes_per_engine = 2;
+  constexpr double minutes_per_parameter = 1e-10;
+  double minutes = 1.1 * expected_time(tests).most_s / 60;
+  std::string loaded;
+  for (const preflight::ReadyTest& test : tests) {
+    const auto* own = std::get_if<preflight::RankTest>(&test.kind);
+    const std::string engine = identity_of(records::Reach::engine, test->settings);
+    if (std::exchange(loaded, engine) == engine || own == nullptr || own->model->parameters() == 0) continue;
+    minutes += minutes_per_engine + minutes_per_parameter * static_cast<double>(own->model->parameters());
+  }
+  return static_cast<std::int64_t>(minutes) + 5;
 }
 
 }  // namespace hpinfer::measure

@@ -81,6 +81,8 @@ void reduce_http_counts(const ranks::Team& team, std::span<const std::string> ur
   if (2 * verdict::untimed_streams(test) > all.replies) {
     test.tokens->tpot.reset();
     test.tpot_histogram.clear();
+    test.tokens->token_gap = test.tokens->longest_gap = std::nullopt;
+    test.token_gap_histogram.clear();
   }
   test.residual = std::ranges::max(endpoint.servers, {}, &ServerRow::residual).residual;
   endpoint.checked = checked && test.residual;
@@ -89,7 +91,7 @@ void reduce_http_counts(const ranks::Team& team, std::span<const std::string> ur
   for (std::size_t rank = 0; rank < by_rank.size(); ++rank)
     test.ranks[rank].served_flops = by_rank[rank].flops;
   test.per_sample_flops = all.flops / static_cast<double>(test.samples);
-  test.tflop_per_s = all.flops / test.duration_s * 1e-12;
+  test.tflop_per_s = *test.per_sample_flops * test.samples_per_s * 1e-12;
 }
 
 }  // namespace hpinfer::measure

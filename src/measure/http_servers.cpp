@@ -8,6 +8,7 @@
 #include "measure/concurrency_trials.hpp"
 #include "measure/reduction.hpp"
 #include "ranks/stop_signal.hpp"
+#include "serving/http/first_requests.hpp"
 #include "serving/http/logprob_check.hpp"
 #include "serving/http/server_shares.hpp"
 #include "verdict/doubts.hpp"
@@ -20,7 +21,9 @@ namespace http = serving::http;
 
 HttpServers::HttpServers(const JobContext& context, const preflight::HttpTest& test,
                          workloads::ModelCache& models, telemetry::Monitor& monitor)
-    : SystemUnderTest(context, test, monitor), test_(test) {
+    : SystemUnderTest(context, test, monitor,
+                      context.team.world().rank() % static_cast<int>(test.urls.size())),
+      test_(test) {
   ranks::Team& team = context.team;
   const int rank = team.world().rank();
   const int ranks = team.world().size();
@@ -29,7 +32,7 @@ HttpServers::HttpServers(const JobContext& context, const preflight::HttpTest& t
     const http::Traffic::Setup setup{
         test.settings, test_.access, test.model.get(), test.dataset.get(), expected_, test.index,
         rank,          ranks,        team.heartbeat()};
-    traffic_ = test.settings.protocol == records::Protocol::openai
+    traffic_ = test.settings.asks_servers_for_text()
                    ? make_text_traffic(setup, test_.servers.front().vocabulary)
                    : make_tensor_traffic(setup, test_.inputs);
   });
@@ -49,8 +52,10 @@ void HttpServers::get_ready(const UntimedRun& run) {
   const int servers = static_cast<int>(test_.urls.size());
   errors_.clear();
   // With a rate, the user's concurrency is a limit, and may be more than the servers can queue.
-  offline_concurrency_ = settings.rate_per_s ? servers : settings.concurrency.value_or(servers);
+  const bool warms_up_lightly = settings.rate_per_s || settings.scenario == Scenario::users;
+  offline_concurrency_ = warms_up_lightly ? servers : settings.concurrency.value_or(servers);
   warm_up(run);
+  if (settings.protocol == records::Protocol::openai) refuse_chat_only_servers();
   if (!tunes_concurrency(settings)) return;
 
   const collectives::Communicator& world = context_.team.world();
@@ -65,6 +70,25 @@ void HttpServers::get_ready(const UntimedRun& run) {
   };
   const auto most_per_rank = static_cast<std::int64_t>(world.min(http::Connections::most()));
   offline_concurrency_ = choose_concurrency(servers, most_per_rank * world.size(), rate_at);
+}
+
+void HttpServers::refuse_chat_only_servers() const {
+  const auto is_refusal = [](const records::ErrorRow& error) {
+    return http::Failure(error.kind, "").is_refusal();
+  };
+  const std::function<void()> heartbeat = context_.team.heartbeat();
+  context_.team.agree("asking the servers", [&] {
+    for (std::size_t own = 0; own < latest_counts_.size(); ++own) {
+      const http::ServerCounts& counts = latest_counts_[own];
+      if (counts.row.requests > 0 || std::ranges::none_of(counts.errors, is_refusal)) continue;
+      // In the form of the test's own prompts, since some servers take only text.
+      constexpr std::array<std::int32_t, 2> tokens{100, 101};
+      const bool sends_text = test_.dataset && test_.dataset->lines()->samples.front().tokens.empty();
+      http::TextAsker asker(test_.access, timeout_s(), heartbeat);
+      refuse_chat_only_server(asker, test_.servers[own], test_.access,
+                              {.tokens = tokens, .text = sends_text ? "Hello" : ""});
+    }
+  });
 }
 
 TestSettings HttpServers::capacity_settings() const {
@@ -89,6 +113,11 @@ void HttpServers::conclude(TestResult& result, std::span<const std::string> host
         fmt::format("Requests failed outside the timed run, in warming up, tuning or the search: {}.",
                     fmt::join(counted, ", ")));
   }
+  // Accuracy mode has no warm-up to show it.
+  if (test_.settings.for_accuracy() && test_.settings.protocol == records::Protocol::openai &&
+      result.requests == 0)
+    result.notes.emplace_back(
+        "No completion was answered. If the servers take only chats, use --protocol openai-chat.");
   verdict::name_endpoint_limit(result, hosts);
 }
 
@@ -116,9 +145,10 @@ TestResult HttpServers::measure(const TimingWindow& window) {
   serving::ServedCounts served;
   http::ClientCounts counts;
   RankOutcome outcome =
-      window.time({}, served, [&](serving::Ledger& ledger, const serving::Observer& observe) {
-        counts = client_->run(demand, concurrency, ledger, served, observe);
+      window.time({}, served, [&](serving::Ledger& ledger, const serving::Observer& observer) {
+        counts = client_->run(demand, concurrency, ledger, served, observer);
       });
+  latest_counts_ = counts.servers;
   // The meters here are the clients', so only the rates are kept.
   outcome.telemetry.meters.clear();
   for (records::SeriesPoint& point : outcome.telemetry.series)
@@ -140,6 +170,7 @@ void HttpServers::describe(TestResult& result) const {
   records::EndpointFigures& endpoint = *result.endpoint;
   result.weights = test_.unchecked.empty() ? test_.model->weights_origin() : "the servers' own";
   result.transport_route = "http";
+  result.serving_devices = test_.settings.server_gpus;
   if (test_.unchecked.empty()) result.residual_limit = verdict::output_error_limit(test_.settings.precision);
   endpoint.software = test_.servers.front().software;
   result.notes.emplace_back(
@@ -147,6 +178,7 @@ void HttpServers::describe(TestResult& result) const {
   if (!test_.servers.front().keeps_connections)
     result.notes.emplace_back("Every request opened a connection, since llama.cpp closes it after a stream.");
   ranks::append(result.notes, verdict::doubt_notes(endpoint));
+  if (const auto note = verdict::note_on_lengths(result)) result.notes.push_back(*note);
   if (endpoint.cached_tokens > 0) {
     result.notes.push_back(
         fmt::format("The servers took {} of {} prompt tokens from their caches, which flatters TTFT.",

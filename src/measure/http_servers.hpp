@@ -30,12 +30,15 @@ class HttpServers final : public SystemUnderTest {
   void describe(TestResult& result) const override;
   /// Returns why it could not be done for every server, or nothing. Collective.
   std::string check_language_model(serving::http::ClientCounts& counts);
+  /// Collective. Asks only servers that have answered nothing so far.
+  void refuse_chat_only_servers() const;
   [[nodiscard]] double timeout_s() const;
 
   const preflight::HttpTest& test_;
   std::vector<std::vector<float>> expected_;
   std::unique_ptr<serving::http::Traffic> traffic_;
   std::optional<serving::http::Client> client_;
+  std::vector<serving::http::ServerCounts> latest_counts_;  ///< of this rank's servers
   int offline_concurrency_ = 0;
   std::map<std::string, std::int64_t> errors_;  ///< by kind, in all runs of this repeat
 };

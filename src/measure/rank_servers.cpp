@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <set>
+
 #include "collectives/link_fit.hpp"
 #include "measure/reduction.hpp"
 #include "measure/replay_check.hpp"
@@ -17,7 +19,7 @@ using collectives::Route;
 
 RankServers::RankServers(const JobContext& context, const preflight::RankTest& test,
                          const workloads::ModelCache::Entry& model, telemetry::Monitor& monitor)
-    : SystemUnderTest(context, test, monitor),
+    : SystemUnderTest(context, test, monitor, test.cell.index),
       test_(test),
       workload_(model.workload),
       check_(model.check),
@@ -106,8 +108,17 @@ bool RankServers::sets_checks_apart() const {
   const TestSettings& settings = test_.settings;
   if (settings.for_accuracy() || !settings.has_users_lengths()) return false;
   // Whole batches are sent as one, and check samples must then visit every place in them.
-  return test_.model->decoder() != nullptr || settings.scenario == Scenario::server ||
-         settings.scenario == Scenario::single_stream;
+  const bool sends_batches =
+      settings.scenario == Scenario::offline || settings.scenario == Scenario::multi_stream;
+  return test_.model->decoder() != nullptr || !sends_batches;
+}
+
+int RankServers::serving_devices() const {
+  const auto servers = std::span(context_.ranks).first(context_.ranks.size() - test_.settings.clients);
+  if (!is_gpu(test_.settings.backend)) return static_cast<int>(servers.size());
+  std::set<std::pair<int, std::string>> gpus;
+  for (const RankInfo& rank : servers) gpus.emplace(rank.node, rank.device_uuid);
+  return static_cast<int>(gpus.size());
 }
 
 TestResult RankServers::measure(const TimingWindow& window) {
@@ -121,10 +132,11 @@ TestResult RankServers::measure(const TimingWindow& window) {
                                      test_.settings.timeout_s,
                                      feed_ ? &*feed_ : nullptr,
                                      sets_checks_apart(),
-                                     test_.settings.expert_parallel > 1 && !feed_};
-  const auto serve_cell = [&](serving::Ledger& ledger, const serving::Observer& observe) {
+                                     test_.settings.expert_parallel > 1 && !feed_,
+                                     test_.model->decoder()};
+  const auto serve_cell = [&](serving::Ledger& ledger, const serving::Observer& observer) {
     serving::Client client(setup, window.demand, *exchange_, ledger);
-    serve(client, server.get(), *exchange_, naps(), observe);
+    serve(client, server.get(), *exchange_, naps(), observer);
     cell_group_.wait_until([&] { return exchange_->settle(); });
   };
   RankOutcome outcome = window.time(measure_clock_offsets(cell_group_), served, serve_cell);
@@ -148,6 +160,7 @@ TestResult RankServers::measure(const TimingWindow& window) {
 void RankServers::describe(TestResult& result) const {
   const TestSettings& settings = test_.settings;
   result.checks_apart = sets_checks_apart();
+  result.serving_devices = serving_devices();
   result.weights = test_.model->weights_origin();
   result.transport_route = records::name_of(*route_);
   if (settings.transport == TransportKind::automatic)
@@ -170,8 +183,11 @@ void RankServers::describe(TestResult& result) const {
   telemetry::EnergySummary energy = telemetry::total_energy(result.meters, metered, result.samples);
   result.energy = std::move(energy.totals);
   if (result.tokens && result.tokens->output_tokens > 0) {
-    for (records::EnergyTotal& total : result.energy)
+    for (records::EnergyTotal& total : result.energy) {
       total.per_token_j = total.energy_j / static_cast<double>(result.tokens->output_tokens);
+      if (result.users && result.samples > 0)
+        total.per_sample_j = *total.per_token_j * *result.tokens->mean_output_tokens;
+    }
   }
   result.notes.insert(result.notes.end(), energy.notes.begin(), energy.notes.end());
 }

@@ -27,6 +27,7 @@ class RankServers final : public SystemUnderTest {
   [[nodiscard]] kernels::Device& device() const;
   void load_inputs();
   [[nodiscard]] bool sets_checks_apart() const;
+  [[nodiscard]] int serving_devices() const;
   [[nodiscard]] serving::Naps naps() const;
   TestResult measure(const TimingWindow& window) override;
   void describe(TestResult& result) const override;

@@ -1,6 +1,7 @@
 #include "measure/reduction.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 #include "load/early_stopping.hpp"
 #include "measure/step_figures.hpp"
@@ -80,10 +81,11 @@ RankReport report_of(const collectives::Communicator& world, const collectives::
               .requests = ledger.latency.histogram.count(),
               .over_bound = ledger.late,
               .sent_bytes = ledger.sent_bytes,
-              .duration_s = ledger.last_answer_s,
+              .duration_s = ledger.users ? serving::to_ms(ledger.window_ns()) * 1e-3 : ledger.last_answer_s,
               .clock_uncertainty_ms = ledger.clock_uncertainty_ms,
               .peak_memory_bytes = telemetry::peak_memory_bytes(),
-              .failed = ledger.failed};
+              .failed = ledger.failed,
+              .uncounted = ledger.uncounted};
   if (row.requests > 0) {
     row.p50_ms = ledger.latency.histogram.percentile_ms(0.5);
     row.p99_ms = ledger.latency.histogram.percentile_ms(0.99);
@@ -130,7 +132,7 @@ void add_ranks(TestResult& test, const std::vector<RankReport>& reports) {
     test.requests += row.requests;
     test.samples += report.samples_served;
     test.moved_bytes += row.sent_bytes;
-    test.duration_s = std::max(test.duration_s, row.duration_s);
+    if (!test.users) test.duration_s = std::max(test.duration_s, row.duration_s);
     test.clock_uncertainty_ms = std::max(test.clock_uncertainty_ms, row.clock_uncertainty_ms);
     test.residual = std::max(test.residual, row.residual);
     serving::add_stages(stage_sums, row.stages, static_cast<double>(row.requests));
@@ -140,11 +142,13 @@ void add_ranks(TestResult& test, const std::vector<RankReport>& reports) {
     batched += static_cast<double>(report.batched);
     servers += report.computes ? 1 : 0;
   }
+  // A request at the window's edge may be inside it for its server, and outside for its client.
+  if (test.users) test.samples = test.requests;
   if (test.requests == 0) return;
   const auto samples = static_cast<double>(test.samples);
   serving::add_stages(test.stages.emplace(), stage_sums, 1 / static_cast<double>(test.requests));
   test.samples_per_s = samples / test.duration_s;
-  test.mean_batch = batched / batches;
+  if (batches > 0) test.mean_batch = batched / batches;
   if (servers > 0) test.utilisation = std::min(busy_s / servers / test.duration_s, 1.0);
   if (flops > 0) {
     test.per_sample_flops = flops / samples;
@@ -160,6 +164,20 @@ load::Histogram merge_histograms(const collectives::Communicator& world, const l
   return {counts, {sum_ns, world.min(own.moments().min_ns), world.max(own.moments().max_ns)}};
 }
 
+void add_token_rates(TestResult& test, double answered_output_tokens, double answers) {
+  records::TokenFigures& tokens = *test.tokens;
+  if (test.duration_s > 0) tokens.tokens_per_s = static_cast<double>(tokens.output_tokens) / test.duration_s;
+  if (answers == 0) return;
+  tokens.mean_input_tokens = static_cast<double>(tokens.input_tokens) / answers;
+  tokens.mean_output_tokens = answered_output_tokens / answers;
+  // A window cuts through long answers. Counting those that end in it would be off by one for each user.
+  if (test.users) {
+    test.samples_per_s = tokens.tokens_per_s / *tokens.mean_output_tokens;
+    if (test.per_sample_flops) test.tflop_per_s = *test.per_sample_flops * test.samples_per_s * 1e-12;
+  }
+  tokens.input_tokens_per_s = test.samples_per_s * *tokens.mean_input_tokens;
+}
+
 void add_tokens(const ranks::Team& team, const RankOutcome& outcome, TestResult& test) {
   const collectives::Communicator& world = team.world();
   const serving::TokenLedger& ledger = *outcome.ledger.tokens;
@@ -168,20 +186,65 @@ void add_tokens(const ranks::Team& team, const RankOutcome& outcome, TestResult&
   };
   const load::Histogram ttft = merge_histograms(world, ledger.ttft.histogram);
   const load::Histogram tpot = merge_histograms(world, ledger.tpot.histogram);
+  const load::Histogram gaps = merge_histograms(world, ledger.gaps);
+  const auto answered_output_tokens = static_cast<double>(world.sum(ledger.output_tokens));
+  double arrived_tokens = ledger.arrived_tokens;
+  world.sum(std::span(&arrived_tokens, 1));
   records::TokenFigures tokens{.input_tokens = world.sum(ledger.input_tokens),
-                               .output_tokens = world.sum(ledger.output_tokens),
+                               .output_tokens = std::llround(arrived_tokens),
                                .ttft = ttft.summary(),
                                .tpot = tpot.summary(),
                                .ttft_over_bound = late(ledger.ttft),
                                .tpot_over_bound = late(ledger.tpot)};
   tokens.latency_over_bound = late(outcome.ledger.latency);
+  tokens.token_gap = gaps.summary();
+  tokens.longest_gap = merge_histograms(world, ledger.longest_gaps).summary();
   const std::vector<RankStepCounts> steps = ranks::gather(world, step_counts_of(outcome));
   if (!team.leads()) return;
-  tokens.tokens_per_s = test.duration_s > 0 ? static_cast<double>(tokens.output_tokens) / test.duration_s : 0;
   test.tokens = tokens;
+  add_token_rates(test, answered_output_tokens, static_cast<double>(ttft.count()));
+  test.token_gap_histogram = gaps.bins(-1, 1);
   test.ttft_histogram = ttft.bins(-1, 1);
   test.tpot_histogram = tpot.bins(-1, 1);
   if (std::ranges::any_of(test.ranks, &RankRow::serves)) add_step_figures(test, steps);
+}
+
+/// Also sets the duration, which is the mean of the clients' windows.
+void add_users(const collectives::Communicator& world, const load::Demand& demand, const RankOutcome& outcome,
+               TestResult& test) {
+  const serving::Ledger& ledger = outcome.ledger;
+  load::WorkByPart work = ledger.work.by_part(ledger.window_ns());
+  world.sum(work);
+  std::array sums{outcome.cell.load_share * serving::to_ms(ledger.window_ns()) * 1e-3, ledger.users->pauses_s,
+                  static_cast<double>(ledger.users->pauses)};
+  world.sum(sums);
+  const auto [window_s, pauses_s, pauses] = sums;
+  const std::int64_t requests = world.sum(ledger.latency.histogram.count());
+  test.duration_s = window_s;
+  records::UserFigures& users = test.users.emplace();
+  users.filled = outcome.was_filled;
+  users.fill_s = serving::to_ms(ledger.fill_ns()) * 1e-3;
+  users.longest_request_s = world.max(serving::to_ms(ledger.longest_request_ns) * 1e-3);
+  if (const auto drift = load::drift_of(work, demand.think_time_s > 0 ? requests : 0)) {
+    users.drift = drift->share;
+    users.drift_limit = drift->limit;
+  }
+  if (demand.think_time_s > 0 && pauses > 0) users.mean_think_s = pauses_s / pauses;
+}
+
+void add_goodput(const collectives::Communicator& world, const load::Demand& demand,
+                 const serving::Ledger& ledger, TestResult& test) {
+  const std::int64_t failed = world.sum(ledger.failed);
+  const auto timely_tokens =
+      static_cast<double>(world.sum(ledger.tokens ? ledger.tokens->timely_output_tokens : 0));
+  if (test.requests == 0) return;
+  const auto answered = static_cast<double>(test.requests);
+  const double timely = answered - static_cast<double>(*test.over_bound);
+  // Requests that failed, or that the clients gave up, met no bound.
+  const double wanted = std::max(answered + static_cast<double>(failed),
+                                 test.overloaded ? demand.rate_per_s * demand.duration_s : 0);
+  test.goodput = {timely / wanted, test.samples_per_s * timely / answered};
+  if (test.tokens) test.goodput->tokens_per_s = test.samples_per_s * timely_tokens / answered;
 }
 
 }  // namespace
@@ -201,13 +264,15 @@ TestResult reduce_over_ranks(const ranks::Team& team, const collectives::Communi
     // The quiet time after the last arrival is part of the schedule.
     if (!cut_short) test.duration_s = demand.duration_s;
     test.rate_offered_per_s = demand.rate_per_s;
-    test.over_bound = late;
     test.latency_growth = growth.slope();
     test.overloaded = cut_short;
   }
+  if (demand.bounds.any()) test.over_bound = late;
+  if (demand.scenario == Scenario::users) add_users(world, demand, outcome, test);
   add_ranks(test, reports);
   add_latencies(test, latencies, demand.scenario);
   if (outcome.ledger.tokens) add_tokens(team, outcome, test);
+  if (demand.bounds.any()) add_goodput(world, demand, outcome.ledger, test);
   return test;
 }
 

@@ -22,8 +22,9 @@ RouteChoice choose_route(std::span<const Route> routes, const TestSettings& sett
   const bool server = settings.scenario == Scenario::server;
   std::vector<RouteTrial> trials;
   for (const Route route : routes) {
-    const load::Demand saturating{.scenario = server ? Scenario::offline : settings.scenario,
-                                  .duration_s = trial_s(settings)};
+    const load::Demand saturating{
+        .scenario = load::is_stream(settings.scenario) ? settings.scenario : Scenario::offline,
+        .duration_s = trial_s(settings)};
     // The first run over a route pays for its connections.
     run(route, {.scenario = saturating.scenario, .duration_s = saturating.duration_s / 4});
     const TestResult result = run(route, saturating);

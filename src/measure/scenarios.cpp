@@ -58,7 +58,13 @@ class ScenarioRun {
   TestResult measure(load::Demand demand, const std::string& label) {
     demand.seed = settings_.seed;
     demand.run = next_run_++;
-    if (demand.scenario == Scenario::server) demand.bounds = load::Bounds::of(settings_);
+    if (demand.scenario == Scenario::server || demand.scenario == Scenario::users)
+      demand.bounds = load::Bounds::of(settings_);
+    demand.variation = load::arrival_variation(settings_);
+    if (demand.scenario == Scenario::users) {
+      demand.users = *settings_.concurrency;
+      demand.think_time_s = settings_.think_time_s.value_or(0);
+    }
     TestResult result;
     const auto attempt = [&] {
       result = system_.run(demand, label);

@@ -34,8 +34,9 @@ class SystemUnderTest {
   [[nodiscard]] const preflight::ServedTest& test() const { return test_; }
 
  protected:
-  SystemUnderTest(const JobContext& context, const preflight::ServedTest& test, telemetry::Monitor& monitor)
-      : context_(context), test_(test), monitor_(monitor) {}
+  /// Clients of the same `group` send to the same servers.
+  SystemUnderTest(const JobContext& context, const preflight::ServedTest& test, telemetry::Monitor& monitor,
+                  int group);
 
   void warm_up(const UntimedRun& run) const;
   // For accuracy mode.
@@ -53,6 +54,7 @@ class SystemUnderTest {
 
   const preflight::ServedTest& test_;
   telemetry::Monitor& monitor_;
+  load::ClientShare share_;
 };
 
 }  // namespace hpinfer::measure

@@ -20,6 +20,7 @@ struct RankOutcome {
   std::string end_utc;
   telemetry::Window telemetry;
   serving::StepCounts steps;
+  bool was_filled = false;  ///< by the users, when the window opened
 };
 
 struct TimingWindow {
@@ -29,11 +30,12 @@ struct TimingWindow {
   const serving::Cell& cell;
   telemetry::Monitor& monitor;
   const load::Demand& demand;
+  load::ClientShare share;
 
-  /// Collective. It opens on all ranks at once, and closes when `serve` has returned on the last. `offsets`
-  /// are those of the cell's clocks.
-  [[nodiscard]] RankOutcome time(std::vector<collectives::ClockOffset> offsets,
-                                 const serving::ServedCounts& served, const Serve& serve) const;
+  /// Collective. It opens on all ranks at once, and closes when `serve` has returned on the last; with users,
+  /// it is a `SteadyWindow` within that. `offsets` are those of the cell's clocks.
+  [[nodiscard]] RankOutcome time(std::vector<collectives::ClockOffset> offsets, serving::ServedCounts& served,
+                                 const Serve& serve) const;
 };
 
 }  // namespace hpinfer::measure

@@ -24,7 +24,7 @@ auto timed(std::int64_t& total_ns, const Work& work) {
 }  // namespace
 
 Dataset::Dataset(const TestSettings& settings, const Model* model)
-    : model_(model), output_tokens_(settings.output_tokens) {
+    : model_(model), overrides_output_tokens_(settings.output_tokens.has_value()) {
   std::error_code error;
   const bool is_folder = std::filesystem::is_directory(settings.inputs, error);
   if (error) throw InputError(error.message());
@@ -89,7 +89,7 @@ std::vector<std::byte> Dataset::request(int sample, InputTimes& times) const {
   const inputs::TextSample& line = lines_->samples[sample];
   std::vector<std::int32_t> words;
   if (model_ != nullptr && model_->decoder() != nullptr) {
-    const std::optional<int> given = output_tokens_ ? output_tokens_ : line.output_tokens;
+    const std::optional<int> given = overrides_output_tokens_ ? std::nullopt : line.output_tokens;
     words = {given ? *given : TextRequest(model_->sample(sample)).output_tokens, 0};
   }
   words.insert(words.end(), line.tokens.begin(), line.tokens.end());

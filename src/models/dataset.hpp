@@ -47,7 +47,7 @@ class Dataset {
   void check_lines(const TestSettings& settings) const;
 
   const Model* model_;
-  std::optional<int> output_tokens_;
+  bool overrides_output_tokens_;
   std::optional<inputs::ImageFolder> images_;
   const inputs::TextLines* lines_ = nullptr;
   std::vector<int> labels_;  ///< of images

@@ -68,6 +68,8 @@ class Decoder {
   [[nodiscard]] virtual int longest_request_tokens() const = 0;
   [[nodiscard]] virtual int typical_request_tokens() const = 0;
   [[nodiscard]] virtual int typical_output_tokens() const = 0;
+  /// A seeded request of these lengths, in the form of `Model::sample`.
+  [[nodiscard]] virtual std::vector<std::byte> request(std::int64_t index, load::Lengths lengths) const = 0;
   /// By formula, for `rows` new tokens behind `past` cached ones; with the head if a token is `sampled`.
   [[nodiscard]] virtual double flops(int past, int rows, bool sampled) const = 0;
   /// The sum of those over all steps of a request.

@@ -36,7 +36,7 @@ class LanguageModel final : public Model, public Decoder {
             settings.routing.value_or(checkpoint ? records::Routing::model : records::Routing::balanced)),
         source_(settings.seed, std::move(checkpoint)),
         whole_(decoder_graph(config, routing_, {}, room(1), source_)) {
-    const int longest = requests_.longest_prompt() + requests_.longest_output();
+    const int longest = requests_.longest_request();
     if (longest <= config.sliding_window.value_or(longest)) return;
     throw InputError(
         fmt::format("{} has a sliding_window of {} tokens, which is not supported for requests of up to {}; "
@@ -94,13 +94,14 @@ class LanguageModel final : public Model, public Decoder {
     }
     return counts;
   }
-  [[nodiscard]] int longest_request_tokens() const override {
-    return requests_.longest_prompt() + requests_.longest_output();
-  }
+  [[nodiscard]] int longest_request_tokens() const override { return requests_.longest_request(); }
   [[nodiscard]] int typical_request_tokens() const override {
     return requests_.typical_prompt() + requests_.typical_output();
   }
   [[nodiscard]] int typical_output_tokens() const override { return requests_.typical_output(); }
+  [[nodiscard]] std::vector<std::byte> request(std::int64_t index, load::Lengths lengths) const override {
+    return requests_.sample(index, lengths);
+  }
 
   [[nodiscard]] double flops(int past, int rows, bool sampled) const override {
     // Each token meets the keys and then the values of those up to itself.

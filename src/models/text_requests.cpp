@@ -33,6 +33,16 @@ Deciles shrunk(Deciles lengths, int least, int most) {
   return lengths;
 }
 
+Deciles evenly_over(inputs::LengthRange range) {
+  Deciles lengths{};
+  const auto steps = std::ssize(lengths) - 1;
+  for (int decile = 0; decile <= steps; ++decile)
+    lengths.at(decile) =
+        range.least +
+        static_cast<int>(std::lround(1.0 * (range.most - range.least) * decile / static_cast<double>(steps)));
+  return lengths;
+}
+
 Deciles deciles_of(std::vector<int> lengths) {
   std::ranges::sort(lengths);
   Deciles deciles{};
@@ -42,6 +52,14 @@ Deciles deciles_of(std::vector<int> lengths) {
 }
 
 }  // namespace
+
+inputs::LengthLimits length_limits(const TestSettings& settings) {
+  const auto range = [](std::optional<int> low, std::optional<int> high) {
+    return low ? inputs::LengthRange{*low, high.value_or(*low)} : inputs::LengthRange{};
+  };
+  return {range(settings.input_tokens, settings.most_input_tokens),
+          range(settings.output_tokens, settings.most_output_tokens)};
+}
 
 TextRequest::TextRequest(std::span<const std::byte> bytes) {
   const std::span words(reinterpret_cast<const std::int32_t*>(bytes.data()),
@@ -61,8 +79,11 @@ TextRequests::TextRequests(const TextWorkload& workload, const TestSettings& set
       vocabulary_(vocabulary),
       trained_(trained),
       has_users_lengths_(settings.has_users_lengths()) {
-  const std::optional<int> input = settings.input_tokens;
-  const std::optional<int> output = settings.output_tokens;
+  if (take_lengths_of_trace(settings, context)) return;
+  const inputs::LengthLimits limits = length_limits(settings);
+  // The longest of each, where they are given.
+  const auto input = settings.input_tokens ? std::optional(limits.input.most) : std::nullopt;
+  const auto output = settings.output_tokens ? std::optional(limits.output.most) : std::nullopt;
   if (input.value_or(1) < 1 || output.value_or(1) < 1)
     throw InputError("input_tokens and output_tokens must be 1 or more");
   if (input.value_or(1) > context - output.value_or(least_output)) {
@@ -72,9 +93,29 @@ TextRequests::TextRequests(const TextWorkload& workload, const TestSettings& set
   const int fair_output =
       context * workload.output.back() / (workload.prompt.back() + workload.output.back());
   const int output_room = input ? context - *input : std::max(least_output, fair_output);
-  output_ = output ? fixed_length(*output) : shrunk(workload.output, least_output, output_room);
-  prompt_ = input ? fixed_length(*input) : shrunk(workload.prompt, 1, context - output_.back());
+  output_ = output ? evenly_over(limits.output) : shrunk(workload.output, least_output, output_room);
+  prompt_ = input ? evenly_over(limits.input) : shrunk(workload.prompt, 1, context - output_.back());
   if (!settings.inputs.empty() && !settings.protocol) take_lengths_of(settings, workload.output, context);
+}
+
+bool TextRequests::take_lengths_of_trace(const TestSettings& settings, int context) {
+  if (!settings.replays_trace() || !settings.inputs.empty()) return false;
+  const inputs::TraceSummary& trace = inputs::summary_of_trace(settings.arrivals, length_limits(settings));
+  if (!trace.has_lengths) return false;
+  if (trace.longest_request > context) {
+    const int output = std::min(trace.longest_output, context / 4);
+    throw InputError(
+        fmt::format("{}:{}: this request has {} tokens, and {} has a context of {}. To cut the longer ones, "
+                    "give ranges, as in "
+                    "--input-tokens 1-{} --output-tokens 1-{}",
+                    settings.arrivals, trace.longest_line, trace.longest_request, settings.model, context,
+                    context - output, output));
+  }
+  prompt_ = fixed_length(static_cast<int>(trace.mean_input));
+  output_ = fixed_length(static_cast<int>(trace.mean_output));
+  longest_traced_prompt_ = trace.longest_input;
+  longest_traced_request_ = trace.longest_request;
+  return true;
 }
 
 void TextRequests::take_lengths_of(const TestSettings& settings, const Deciles& own_output, int context) {
@@ -83,15 +124,14 @@ void TextRequests::take_lengths_of(const TestSettings& settings, const Deciles& 
   std::vector<int> outputs;
   for (const inputs::TextSample& line : lines.samples) {
     prompts.push_back(static_cast<int>(line.tokens.size()));
-    if (const auto given = settings.output_tokens ? settings.output_tokens : line.output_tokens)
-      outputs.push_back(*given);
+    if (line.output_tokens) outputs.push_back(*line.output_tokens);
   }
   prompt_ = deciles_of(prompts);
   const Deciles seeded = shrunk(own_output, least_output, std::max(least_output, context - prompt_.back()));
   for (std::size_t line = outputs.size(); line < prompts.size(); ++line)
     outputs.push_back(
         seeded_length(seeded, random_key(seed_, "output length"), static_cast<int>(line), silver_step));
-  output_ = deciles_of(outputs);
+  if (!settings.output_tokens) output_ = deciles_of(outputs);
   if (output_.back() >= context) {
     throw InputError(fmt::format("{} has a context of {} tokens, too few for {} out", settings.model, context,
                                  output_.back()));
@@ -111,6 +151,11 @@ std::vector<std::byte> TextRequests::sample(int index) const {
   return request(random_key(seed_, "text").with(index),
                  seeded_length(prompt_, random_key(seed_, "length"), index, golden_step),
                  seeded_length(output_, random_key(seed_, "output length"), index, silver_step), 0);
+}
+
+std::vector<std::byte> TextRequests::sample(std::int64_t index, load::Lengths lengths) const {
+  return request(random_key(seed_, "traced text").with(index), lengths.input_tokens, lengths.output_tokens,
+                 0);
 }
 
 std::vector<std::byte> TextRequests::check_sample(int index) const {
@@ -133,6 +178,11 @@ std::vector<std::byte> TextRequests::check_sample(int index) const {
 std::size_t TextRequests::max_bytes() const {
   return sizeof(std::int32_t) *
          (TextRequest::header_words + std::max(longest_prompt(), check_sample_prompt() + forced_tokens()));
+}
+
+int TextRequests::longest_request() const {
+  return std::max(
+      {prompt_.back() + output_.back(), longest_traced_request_, check_sample_prompt() + forced_tokens()});
 }
 
 int TextRequests::typical_prompt() const {

@@ -1,11 +1,13 @@
 // The seeded requests that a language model is sent.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
 #include <vector>
 
+#include "inputs/trace_summary.hpp"
 #include "models/decoder.hpp"
 #include "models/samples.hpp"
 #include "records/settings.hpp"
@@ -52,26 +54,33 @@ inline constexpr TextWorkload tiny_workload{.prompt = {8, 26, 36, 44, 52, 60, 68
                                             .server = chat_workload.server,
                                             .interactive = chat_workload.interactive};
 
+/// What `input_tokens` and `output_tokens` allow. A trace's lengths are brought within it.
+inputs::LengthLimits length_limits(const TestSettings& settings);
+
 class TextRequests {
  public:
   static constexpr int checked_tokens = 4;
 
   /// Lengths that `settings` fix are taken as they are, and the others shrink if they must, to fit the
-  /// context. With real inputs, the lengths follow theirs. Throws InputError if they do not fit.
+  /// context. With real inputs or a trace, the lengths follow theirs. Throws InputError if they do not fit.
   TextRequests(const TextWorkload& workload, const TestSettings& settings, int vocabulary, int context,
                bool trained);
 
   [[nodiscard]] std::vector<std::byte> sample(int index) const;
+  [[nodiscard]] std::vector<std::byte> sample(std::int64_t index, load::Lengths lengths) const;
   [[nodiscard]] std::vector<std::byte> check_sample(int index) const;
 
   [[nodiscard]] std::size_t max_bytes() const;
-  [[nodiscard]] int longest_prompt() const { return prompt_.back(); }
-  [[nodiscard]] int longest_output() const { return output_.back(); }
+  [[nodiscard]] int longest_prompt() const { return std::max(prompt_.back(), longest_traced_prompt_); }
+  /// Prompt and output together.
+  [[nodiscard]] int longest_request() const;
   [[nodiscard]] int typical_prompt() const;
   [[nodiscard]] int typical_output() const;
   [[nodiscard]] int forced_tokens() const;
 
  private:
+  /// False if the test has no trace, or takes only its times.
+  bool take_lengths_of_trace(const TestSettings& settings, int context);
   void take_lengths_of(const TestSettings& settings, const Deciles& own_output, int context);
   [[nodiscard]] int check_sample_prompt() const;
   [[nodiscard]] std::vector<std::byte> request(kernels::RandomKey key, int prompt, int output,
@@ -79,6 +88,8 @@ class TextRequests {
 
   Deciles prompt_;
   Deciles output_;
+  int longest_traced_prompt_ = 0;
+  int longest_traced_request_ = 0;
   std::int64_t seed_;
   int vocabulary_;
   bool trained_;

@@ -8,12 +8,8 @@
 namespace hpinfer::plan {
 namespace {
 
-std::unique_ptr<models::Model> open_with(const Test& test, std::optional<int> input_tokens,
-                                         std::optional<int> output_tokens, std::string_view blamed_key) {
-  TestSettings settings = test.settings;
-  settings.input_tokens = input_tokens;
-  settings.output_tokens = output_tokens;
-  if (blamed_key != "inputs") settings.inputs.clear();
+std::unique_ptr<models::Model> open_with(const Test& test, const TestSettings& settings,
+                                         std::string_view blamed_key) {
   try {
     return models::open_model(settings);
   } catch (const InputError& error) {
@@ -22,12 +18,19 @@ std::unique_ptr<models::Model> open_with(const Test& test, std::optional<int> in
 }
 
 void check_lengths(const Test& test) {
-  const auto input = test.settings.input_tokens;
-  const auto output = test.settings.output_tokens;
+  const TestSettings& settings = test.settings;
+  TestSettings seeded = settings;
+  seeded.inputs.clear();
+  const auto input = std::max(settings.input_tokens, settings.most_input_tokens);
+  const auto output = std::max(settings.output_tokens, settings.most_output_tokens);
+  if (settings.replays_trace()) {
+    open_with(test, settings, settings.inputs.empty() ? "arrivals" : "inputs");
+    return;
+  }
   // Where both are too long together, the longer is at fault.
-  if (input || output) open_with(test, input, output, input >= output ? "input_tokens" : "output_tokens");
-  if (!test.settings.inputs.empty()) open_with(test, input, output, "inputs");
-  if (!test.settings.has_users_lengths()) open_with(test, input, output, "model");
+  if (input || output) open_with(test, seeded, input >= output ? "input_tokens" : "output_tokens");
+  if (!settings.inputs.empty()) open_with(test, settings, "inputs");
+  if (!settings.has_users_lengths()) open_with(test, settings, "model");
 }
 
 records::ModelKind kind_of_model(const models::Model& model) {
@@ -40,8 +43,7 @@ records::ModelKind kind_of_model(const models::Model& model) {
 
 records::ModelKind ModelCheck::kind_of(const Test& test) {
   if (!test.settings.protocol) return facts_of(test).kind;
-  return test.settings.protocol == records::Protocol::openai ? records::ModelKind::language
-                                                             : records::ModelKind::any;
+  return test.settings.asks_servers_for_text() ? records::ModelKind::language : records::ModelKind::any;
 }
 
 const ModelCheck::Facts& ModelCheck::facts_of(const Test& test) {
@@ -49,7 +51,11 @@ const ModelCheck::Facts& ModelCheck::facts_of(const Test& test) {
   if (const auto known = facts_.find(name); known != facts_.end()) return known->second;
 
   // The least lengths, which no model refuses. Those of the test are not all known yet.
-  const auto model = open_with(test, 1, 1, "model");
+  TestSettings shortest = test.settings;
+  shortest.input_tokens = shortest.output_tokens = 1;
+  shortest.most_input_tokens = shortest.most_output_tokens = std::nullopt;
+  shortest.inputs = shortest.arrivals = "";
+  const auto model = open_with(test, shortest, "model");
   return facts_[name] = {kind_of_model(*model),
                          server_bounds(*model, records::Bounds::interactive).has_value()};
 }

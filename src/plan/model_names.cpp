@@ -36,7 +36,7 @@ std::string resolve_model_name(const std::string& name, const std::filesystem::p
 }
 
 void resolve_model_names(Section& section, const std::filesystem::path& beside) {
-  for (const char* key : {"inputs", "labels"}) {
+  for (const char* key : {"inputs", "labels", "arrivals"}) {
     const auto paths = section.entries.find(&find_key(key));
     if (paths == section.entries.end()) continue;
     for (Value& value : paths->second.values) value.text = resolve_path(value.text, beside);

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "inputs/input_file.hpp"
+#include "models/text_requests.hpp"
 #include "plan/accept.hpp"
 #include "plan/deck.hpp"
 #include "plan/model_check.hpp"
@@ -50,6 +51,19 @@ void check_needs(const Test& test) {
     test.refuse("mode", "give the samples too, with --inputs");
 }
 
+/// Reads all of it, so that a bad line is found before anything runs.
+void check_trace(const Test& test, const std::function<void()>& heartbeat) {
+  const TestSettings& settings = test.settings;
+  if (!settings.replays_trace()) return;
+  std::error_code absent;
+  if (!std::filesystem::exists(settings.arrivals, absent))
+    test.refuse("arrivals", "expected poisson, bursty:CV or a trace's file, and there is no such file");
+  if (settings.rate_per_s || settings.load)
+    test.refuse(settings.load ? "load" : "rate", "a trace has its own rate; change it with --trace-speed");
+  if (settings.min_requests > 0) test.refuse("min_requests", "a trace has its own requests; leave this out");
+  inputs::summary_of_trace(settings.arrivals, models::length_limits(settings), heartbeat);
+}
+
 }  // namespace
 
 std::string Test::blame(std::string_view key, std::string_view problem) const {
@@ -64,7 +78,7 @@ void Test::refuse(std::string_view key, std::string_view problem) const {
 
 std::string read_deck(const std::string& path) { return inputs::read_input_file(path, max_deck_bytes); }
 
-Plan make_plan(const Request& request) {
+Plan make_plan(const Request& request, const std::function<void()>& heartbeat) {
   Plan plan;
   Deck deck = load_deck(request);
   Section given = parse_options(request.options, plan.warnings);
@@ -78,6 +92,7 @@ Plan make_plan(const Request& request) {
   round_payloads(plan);
   for (const Test& test : plan.tests) {
     check_needs(test);
+    check_trace(test, heartbeat);
     if (!test.settings.probe && !test.settings.protocol) models.check(test);
   }
   plan.accept = std::move(deck.accept);

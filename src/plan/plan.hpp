@@ -29,6 +29,7 @@ struct Test {
   TestSettings settings;
   std::string place;                                        ///< "deck.toml:9", or empty without a [[test]]
   std::map<std::string, std::string, std::less<>> origins;  ///< by key, for those that were given
+  std::optional<int> curve_start;  ///< for a point of a curve, the place in the plan of its first
 
   /// A whole message for an error that `key` leads to: "deck.toml:12: batch = 512: PROBLEM",
   /// "--batch 512: PROBLEM" or, where the key was left out, "deck.toml:9: PROBLEM".
@@ -47,7 +48,7 @@ struct Plan {
 /// The text of a file or a pipe. Throws InputError.
 std::string read_deck(const std::string& path);
 
-/// Also opens each model, to check its files. Throws InputError.
-Plan make_plan(const Request& request);
+/// Also opens each model and reads each trace, to check their files. Throws InputError.
+Plan make_plan(const Request& request, const std::function<void()>& heartbeat = [] {});
 
 }  // namespace hpinfer::plan

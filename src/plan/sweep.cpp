@@ -72,7 +72,8 @@ class Expansion {
       if (applied_.contains(origin)) continue;
       // Going on would measure hpinfer's own serving in the belief that it is the servers'.
       if (key->name == "endpoint")
-        fail(origin, "give the servers' protocol too, with --protocol: kserve, tf-serving or openai");
+        fail(origin,
+             "give the servers' protocol too, with --protocol: kserve, tf-serving, openai or openai-chat");
       warnings.push_back(
           fmt::format("{}: has no effect, as it applies only to {}", origin, key->scope.description));
     }

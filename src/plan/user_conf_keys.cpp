@@ -19,12 +19,13 @@ Meaning unused_unless(bool as_here, std::string_view why) { return as_here ? Mea
 
 Meaning target_qps(double value, Target target) {
   if (target.scenario == Scenario::offline) return unused("offline keeps every server full for the duration");
-  if (target.scenario != Scenario::server) return unused("a stream sends its next request on each answer");
+  if (target.scenario != Scenario::server)
+    return unused("a stream or a user sends its next request on each answer");
   return target.finds_peak ? unused("mode 3 searches for the rate") : sets("rate", value);
 }
 
 Meaning target_latency(double value, Target target) {
-  if (target.scenario != Scenario::server) return unused("only the server scenario has a bound");
+  if (target.scenario != Scenario::server) return unused("only the server scenario is judged by a bound");
   if (!target.judged_by_tokens) return sets("latency_bound", value);
   return unused_unless(value == 0, "as in LoadGen, ttft_latency and tpot_latency bound this model");
 }

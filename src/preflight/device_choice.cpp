@@ -15,22 +15,27 @@ records::Precision precision_of(kernels::DataType type) {
 
 std::vector<kernels::DataType> choose_device(const Site& where, const plan::Test& test, PlannedTest& ready) {
   TestSettings& settings = ready.settings;
-  const collectives::Communicator& world = where.team.world();
-  if (settings.clients >= world.size()) {
+  if (settings.clients >= where.ranks()) {
     test.refuse("placement",
                 fmt::format("that leaves no server among this job's {} rank(s); start {} or more",
-                            world.size(), settings.clients + 1));
+                            where.ranks(), settings.clients + 1));
   }
+  if (where.imagined && settings.backend == BackendKind::automatic) settings.backend = BackendKind::cuda;
   settings.backend = where.hardware.resolve(settings.backend);
   const std::string obstacle = where.hardware.obstacle(settings.backend);
-  const bool computes = world.rank() < world.size() - settings.clients;
-  const bool gpu_imagined = where.planning_only && is_gpu(settings.backend) && !obstacle.empty();
+  const bool computes = where.team.world().rank() < where.ranks() - settings.clients;
+  const bool gpu_imagined =
+      where.planning_only && is_gpu(settings.backend) && (where.imagined || !obstacle.empty());
   if (!obstacle.empty() && computes && !gpu_imagined) test.refuse("backend", obstacle);
-  if (gpu_imagined) ready.notes.emplace_back("There is no GPU here, so the plan is for GPUs of 80 GB.");
-  settings.transport = choose_transport(test, where.hardware, gpu_imagined, ready.notes);
+  if (gpu_imagined && !where.imagined)
+    ready.notes.emplace_back(
+        "There is no GPU here, so the plan is for GPUs of 80 GB. To plan for your job, add --plan-for "
+        "NODESxGPUS:GB.");
+  settings.transport = choose_transport(test, settings.backend, where.hardware, gpu_imagined, ready.notes);
 
   // This also opens the backend. A result names the libraries of those that are open when the job starts.
-  if (obstacle.empty() && computes) return where.hardware.backend(settings.backend).precisions();
+  if (obstacle.empty() && computes && !gpu_imagined)
+    return where.hardware.backend(settings.backend).precisions();
   using enum kernels::DataType;
   return {fp16, bf16, fp32, fp8, int8};
 }

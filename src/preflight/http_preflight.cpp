@@ -8,6 +8,7 @@
 #include "preflight/steps.hpp"
 #include "records/key_values.hpp"
 #include "serving/http/connections.hpp"
+#include "serving/http/first_requests.hpp"
 #include "serving/http/server_shares.hpp"
 #include "serving/http/tensor_samples.hpp"
 
@@ -16,7 +17,6 @@ namespace {
 
 namespace http = serving::http;
 using records::Encoding;
-using records::Protocol;
 
 /// Where nothing is tuned, and only the answers count.
 constexpr int accuracy_requests_per_server = 4;
@@ -35,7 +35,7 @@ class HttpPreflight {
     ready.urls = records::split_commas(settings_.endpoint);
   }
 
-  void plan() {
+  void plan(int ranks) {
     const int servers = static_cast<int>(ready_.urls.size());
     if (settings_.for_accuracy() && !settings_.concurrency)
       settings_.concurrency = accuracy_requests_per_server * servers;
@@ -43,7 +43,7 @@ class HttpPreflight {
       test_.refuse("concurrency",
                    fmt::format("that leaves some of the {0} servers idle; give {0} or more", servers));
     const int rank = team_.world().rank();
-    shares_ = http::server_shares(rank, team_.world().size(), servers, settings_.concurrency.value_or(0));
+    shares_ = http::server_shares(rank, ranks, servers, settings_.concurrency.value_or(0));
     ready_.cell = {.index = rank, .ranks = {rank}, .servers = {0}};
     int slots = 0;
     for (const http::ServerShare& share : shares_) {
@@ -69,8 +69,9 @@ class HttpPreflight {
     const http::ServerInfo& first = ready_.servers.front();
     settings_.served_model = decided != nullptr ? decided->served_model : ready_.access.quote(first.model);
     if (settings_.model.empty()) settings_.model = settings_.served_model;
-    if (settings_.protocol == Protocol::openai) {
+    if (settings_.asks_servers_for_text()) {
       settings_.batch = 1;
+      if (settings_.protocol == records::Protocol::openai_chat) learn_chat_dialects();
       return;
     }
     agree_on_inputs(decided);
@@ -101,19 +102,28 @@ class HttpPreflight {
     return origin.ends_with("seeded)") ? "the weights given are not whole: " + origin : "";
   }
 
+  [[nodiscard]] double patience_s() const {
+    return std::min(settings_.request_timeout_s.value_or(settings_.timeout_s), 30.0);
+  }
+
+  void learn_chat_dialects() {
+    const std::function<void()> heartbeat = team_.heartbeat();
+    http::TextAsker asker(ready_.access, patience_s(), heartbeat);
+    for (http::ServerInfo& server : ready_.servers)
+      server.chat = learn_chat_dialect(asker, server, ready_.access);
+  }
+
   [[nodiscard]] http::ServerInfo discover(const std::string& url) const {
     const bool named = !test_.settings.served_model.empty();
     // A name that means nothing to hpinfer can only be meant as the servers'.
-    const bool foreign =
-        !ready_.model && !test_.settings.model.empty() && settings_.protocol != Protocol::openai;
-    return http::discover(
-        {.protocol = *settings_.protocol,
-         .url = url,
-         .model = named ? test_.settings.served_model : test_.settings.model,
-         .model_is_exact = named || foreign,
-         .wants_inputs = test_.settings.tensors.empty(),
-         .timeout_s = std::min(settings_.request_timeout_s.value_or(settings_.timeout_s), 30.0)},
-        ready_.access, team_.heartbeat());
+    const bool foreign = !ready_.model && !test_.settings.model.empty() && !settings_.asks_servers_for_text();
+    return http::discover({.protocol = *settings_.protocol,
+                           .url = url,
+                           .model = named ? test_.settings.served_model : test_.settings.model,
+                           .model_is_exact = named || foreign,
+                           .wants_inputs = test_.settings.tensors.empty(),
+                           .timeout_s = patience_s()},
+                          ready_.access, team_.heartbeat());
   }
 
   void agree_on_inputs(const TestSettings* decided) {
@@ -173,7 +183,7 @@ class HttpPreflight {
 
 std::unique_ptr<models::Model> open_if_known(const plan::Test& test) {
   const std::string& name = test.settings.model;
-  const bool completes = test.settings.protocol == Protocol::openai;
+  const bool completes = test.settings.asks_servers_for_text();
   if (name.empty() || (completes && name == "delay")) return nullptr;
   std::unique_ptr<models::Model> model;
   try {
@@ -189,13 +199,13 @@ std::unique_ptr<models::Model> open_if_known(const plan::Test& test) {
   }
   if (completes == (model->decoder() != nullptr)) return model;
   test.refuse("protocol", completes ? name + " is no language model; use kserve or tf-serving"
-                                    : name + " is a language model; use openai");
+                                    : name + " is a language model; use openai or openai-chat");
 }
 
 void check_http_test(const Site& where, const plan::Test& test, const TestSettings* decided,
                      HttpTest& ready) {
   HttpPreflight preflight(where.team, test, ready);
-  preflight.plan();
+  preflight.plan(where.ranks());
   if (!where.planning_only) preflight.ask_servers(decided);
 }
 

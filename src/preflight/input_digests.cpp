@@ -81,6 +81,7 @@ std::string digest_samples(const models::Dataset& dataset, const std::function<v
   for (const inputs::TextSample& sample : dataset.lines()->samples) {
     digest.add(std::as_bytes(std::span(sample.tokens)));
     digest.add_text(sample.text);
+    if (!sample.messages.empty()) digest.add_text(sample.messages);
     digest.add_number(sample.output_tokens.value_or(0));
     digest.add_number(sample.label ? *sample.label + 1ULL : 0);
     heartbeat();

@@ -16,15 +16,29 @@ std::vector<std::string> unused_keys(const inputs::TextLines& lines, const TestS
     warnings.push_back(fmt::format("{}: these keys are not used, whatever they would change: {:?}",
                                    lines.path, fmt::to_string(fmt::join(lines.other_keys, ", "))));
   }
+  ranks::append(warnings, lines.warnings);
   const auto has_length = [](const inputs::TextSample& sample) { return sample.output_tokens.has_value(); };
   if (std::ranges::none_of(lines.samples, has_length)) return warnings;
-  const bool generates = settings.protocol == records::Protocol::openai || (model && model->decoder());
+  const bool generates = settings.asks_servers_for_text() || (model && model->decoder());
   if (!generates || settings.output_tokens) {
     warnings.push_back(fmt::format("{}: the lengths of answers that it gives are not used, since {}",
                                    lines.path,
                                    generates ? "output_tokens is set" : "the model writes no text"));
   }
   return warnings;
+}
+
+void check_lines_suit_protocol(const plan::Test& test, const inputs::TextLines& lines) {
+  const bool chats = test.settings.protocol == records::Protocol::openai_chat;
+  for (const inputs::TextSample& sample : lines.samples) {
+    if (!sample.text.empty() || (chats ? !sample.messages.empty() : !sample.tokens.empty())) continue;
+    test.refuse(
+        "inputs",
+        fmt::format("{}:{}: {}", lines.path, sample.line,
+                    chats
+                        ? "a chat takes text or messages, and this has only token ids; use --protocol openai"
+                        : "this is a chat; send it with --protocol openai-chat"));
+  }
 }
 
 }  // namespace
@@ -45,8 +59,9 @@ void InputPreflight::add_dataset(const plan::Test& test, const models::Model* mo
     test.refuse(key, error.what());
   }
   const inputs::ImageFolder* const images = dataset->images();
-  if (images != nullptr && settings.protocol == records::Protocol::openai)
+  if (images != nullptr && settings.asks_servers_for_text())
     test.refuse("inputs", "completions take a file of JSON Lines, not a folder");
+  if (images == nullptr && settings.protocol) check_lines_suit_protocol(test, *dataset->lines());
   if (images != nullptr && !images->left_out.empty()) ready.notes.push_back(images->left_out);
   if (images != nullptr && settings.for_accuracy()) images_for_accuracy_.emplace(settings.inputs, dataset);
   if (images == nullptr) ready.warnings = unused_keys(*dataset->lines(), settings, model);

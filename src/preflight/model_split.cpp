@@ -96,10 +96,34 @@ class Splitter {
     return split;
   }
 
+  [[nodiscard]] Layouts fitting(int most_ranks) const {
+    Layouts layouts = layouts_;
+    std::erase_if(layouts, [&](const ParallelLayout& layout) {
+      return layout.ranks() > most_ranks || !follows_request(layout) || !suits_ranks(layout) ||
+             !fits(layout, longest_pages_);
+    });
+    return layouts;
+  }
+
  private:
+  [[nodiscard]] std::string amount(std::size_t bytes) const {
+    return request_.on_gpu ? records::format_gpu_bytes(bytes) : records::format_bytes(bytes);
+  }
+
+  [[nodiscard]] int default_sequences(const ParallelLayout& layout) const {
+    // A replica's clients may each give it one user too many, and a check sample needs a place too.
+    constexpr int spare_places = 4;
+    const int usual = (request_.on_gpu ? 256 : 32) * layout.stage.count;
+    if (asked_.scenario != Scenario::users) return usual;
+    const int replicas = std::max(ranks_ / layout.ranks_per_replica(), layout.expert.count);
+    const int most = 4 * usual + spare_places;
+    return asked_.concurrency ? std::clamp(*asked_.concurrency / replicas + spare_places, usual, most)
+                              : most - spare_places;
+  }
+
   [[nodiscard]] engine::DecoderLimits limits(const ParallelLayout& layout, int pages) const {
     const int stages = layout.stage.count;
-    engine::DecoderLimits limits{.sequences = asked_.batch.value_or((request_.on_gpu ? 256 : 32) * stages),
+    engine::DecoderLimits limits{.sequences = asked_.batch.value_or(default_sequences(layout)),
                                  .pages = pages,
                                  .steps_in_flight = stages};
     limits.step_rows = std::max(step_rows(request_.on_gpu), limits.step_sequences());
@@ -216,7 +240,7 @@ class Splitter {
     }
     const ParallelLayout widest = roomiest(tried);
     return fmt::format("even the widest split, {}, needs {} on each rank", spelled(widest),
-                       records::format_bytes(bytes(widest, longest_pages_)));
+                       amount(bytes(widest, longest_pages_)));
   }
 
   /// More would hardly ever be used, and the memory that is free now may not all be free at loading.
@@ -240,8 +264,8 @@ class Splitter {
       split.problem = fmt::format(
           "the model does not fit: over {} rank(s) it needs {} of {} memory on each, and {} "
           "can be used; {}",
-          layout.ranks(), records::format_bytes(least), request_.on_gpu ? "GPU" : "host",
-          records::format_bytes(room(layout)), advice(blamed));
+          layout.ranks(), amount(least), request_.on_gpu ? "GPU" : "host", amount(room(layout)),
+          advice(blamed));
     }
     split.limits = limits(layout, static_cast<int>(pages));
     split.bytes = bytes(layout, split.limits.pages);
@@ -260,5 +284,9 @@ class Splitter {
 }  // namespace
 
 Split split_model(const SplitRequest& request) { return Splitter(request).split(); }
+
+Layouts fitting_layouts(const SplitRequest& request, int most_ranks) {
+  return Splitter(request).fitting(most_ranks);
+}
 
 }  // namespace hpinfer::preflight

@@ -1,6 +1,7 @@
 // Over which ranks a language model is split, and how large its KV cache then is.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <optional>
 #include <string>
@@ -36,5 +37,14 @@ struct Split {
 constexpr int step_rows(bool on_gpu) { return on_gpu ? 2048 : 256; }
 
 Split split_model(const SplitRequest& request);
+
+/// Those that suit the request and hold the longest request, with up to `most_ranks` for a copy; the smallest
+/// first.
+std::vector<models::ParallelLayout> fitting_layouts(const SplitRequest& request, int most_ranks);
+
+/// How many a cache of `pages` holds at once.
+inline int typical_requests_in(const models::Decoder& decoder, int pages) {
+  return std::max(pages / models::pages_for(decoder.typical_request_tokens()), 1);
+}
 
 }  // namespace hpinfer::preflight

@@ -10,6 +10,7 @@
 #include "models/text_requests.hpp"
 #include "preflight/input_digests.hpp"
 #include "preflight/input_preflight.hpp"
+#include "preflight/open_sweeps.hpp"
 #include "preflight/steps.hpp"
 #include "records/key_effects.hpp"
 
@@ -20,13 +21,13 @@ using records::Precision;
 
 /// Of an outside server's model that hpinfer does not know.
 std::optional<load::Bounds> foreign_bounds(const TestSettings& settings) {
-  if (settings.protocol != records::Protocol::openai) return load::Bounds{.latency_ms = 100};
+  if (!settings.asks_servers_for_text()) return load::Bounds{.latency_ms = 100};
   return settings.bounds == records::Bounds::interactive ? models::chat_workload.interactive
                                                          : models::chat_workload.server;
 }
 
 void fill_in_bounds(const plan::Test& test, const models::Model* model, TestSettings& settings) {
-  if (settings.scenario != Scenario::server) return;
+  if (settings.scenario != Scenario::server && !test.origins.contains("bounds")) return;
   const auto own = model != nullptr ? server_bounds(*model, settings.bounds) : foreign_bounds(settings);
   if (!own)
     test.refuse("bounds", "this model has no interactive bounds; set ttft_bound and tpot_bound instead");
@@ -51,6 +52,7 @@ class RankPreflight {
     // A built-in model has no other weights.
     if (models::is_builtin(test.settings.model)) test.settings.weights = records::WeightsKind::automatic;
     ReadyTest ready = check_kind(test, decided);
+    ready->curve_start = test.curve_start;
     if (decided != nullptr) {
       ready->settings.expert_parallel = decided->expert_parallel;
       ready->settings.pipeline_parallel = decided->pipeline_parallel;
@@ -87,6 +89,7 @@ class RankPreflight {
     ready.model = model;
     inputs_.add_dataset(test, model.get(), ready);
     inputs_.add_digests(model.get(), ready, where_.team.heartbeat());
+    add_trace(test, model.get(), ready);
     fill_in_bounds(test, model.get(), ready.settings);
     return ready;
   }
@@ -129,9 +132,28 @@ bool uses_nccl(std::span<const ReadyTest> tests) {
   });
 }
 
-std::vector<ReadyTest> check_plan(ranks::Team& team, ranks::Hardware& hardware, const plan::Plan& plan,
-                                  bool planning_only) {
-  RankPreflight preflight({team, hardware, planning_only});
+plan::Plan expand_plan(const Site& where, plan::Plan plan) {
+  if (std::ranges::none_of(plan.tests, has_open_sweep)) return plan;
+  std::vector<SweptValues> settled;
+  where.team.agree("checking the plan", [&] {
+    if (!where.team.leads()) return;
+    RankPreflight preflight(where);
+    settled = settle_open_sweeps(where, plan.tests, [&](const plan::Test& test) {
+      where.team.beat();
+      return std::get<RankTest>(preflight.check(test, nullptr).kind);
+    });
+  });
+  ranks::broadcast(where.team.world(), settled);
+  const std::vector<plan::Test> written = std::exchange(plan.tests, {});
+  for (const SweptValues& values : settled)
+    plan.tests.push_back(values.applied_to(written.at(values.written)));
+  return plan;
+}
+
+std::vector<ReadyTest> check_plan(const Site& where, const plan::Plan& plan) {
+  ranks::Team& team = where.team;
+  const bool planning_only = where.planning_only;
+  RankPreflight preflight(where);
   std::vector<ReadyTest> tests;
   std::vector<TestSettings> decided;
   const auto check_all = [&] {
@@ -162,7 +184,7 @@ std::vector<ReadyTest> check_plan(ranks::Team& team, ranks::Hardware& hardware, 
     // One rank's servers may take smaller batches than another's.
     if (test->settings.protocol && !planning_only)
       test->settings.batch = static_cast<int>(team.world().min(*test->settings.batch));
-    if (const auto note = foresee_request_shortage(test, team.world().size())) test->notes.push_back(*note);
+    if (const auto note = foresee_request_shortage(test, where.ranks())) test->notes.push_back(*note);
   }
   if (!planning_only) preflight.check_images();
   return tests;

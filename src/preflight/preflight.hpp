@@ -6,14 +6,16 @@
 
 #include "plan/plan.hpp"
 #include "preflight/ready_test.hpp"
-#include "ranks/hardware.hpp"
+#include "preflight/site.hpp"
 
 namespace hpinfer::preflight {
 
 bool uses_nccl(std::span<const ReadyTest> tests);
 
-/// Collective. With `planning_only`, a GPU test passes on a login node, which has no GPU to check against.
-std::vector<ReadyTest> check_plan(ranks::Team& team, ranks::Hardware& hardware, const plan::Plan& plan,
-                                  bool planning_only);
+/// Collective. Puts tests in the place of "all" layouts, and of a curve's users.
+plan::Plan expand_plan(const Site& where, plan::Plan plan);
+
+/// Collective. `plan` is expanded.
+std::vector<ReadyTest> check_plan(const Site& where, const plan::Plan& plan);
 
 }  // namespace hpinfer::preflight

@@ -2,11 +2,13 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <variant>
 #include <vector>
 
 #include "engine/decoder_engine.hpp"
+#include "inputs/trace_summary.hpp"
 #include "models/dataset.hpp"
 #include "records/result.hpp"
 #include "serving/cells.hpp"
@@ -23,16 +25,24 @@ struct PlannedTest {
   std::vector<std::string> notes;
   std::vector<std::string> warnings;  ///< of the job as a whole, to be said before it starts
   std::vector<records::InputDigest> digests;
+  std::optional<int> curve_start;  ///< as in `plan::Test`
 };
 
 struct ProbeTest : PlannedTest {
   std::vector<kernels::DataType> offered;  ///< by this rank's device
 };
 
+struct Trace {
+  std::string path;
+  double speed = 1;
+  std::optional<inputs::LengthLimits> lengths;  ///< empty where only its times are replayed
+};
+
 /// A test in which requests are sent.
 struct ServedTest : PlannedTest {
   serving::Cell cell;
   std::shared_ptr<const models::Dataset> dataset;  ///< null for seeded samples
+  std::optional<Trace> trace;
 };
 
 struct BatchServing {};
@@ -46,6 +56,7 @@ struct RankTest : ServedTest {
   std::shared_ptr<const models::Model> model;
   models::Precision precision;  ///< not calibrated
   std::variant<BatchServing, TokenServing> serving;
+  int replicas = 1;       ///< each takes requests of its own
   int largest_batch = 1;  ///< the batch that was set, or the largest that tuning may try
   bool uses_transport =
       false;  ///< for inputs or a split model's exchanges, so that its speed depends on the route

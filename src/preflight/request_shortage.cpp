@@ -81,6 +81,11 @@ std::optional<std::string> foresee_request_shortage(const ReadyTest& test, int r
       outlook->rate_per_s * outlook->longest_s >= static_cast<double>(outlook->required)) {
     return std::nullopt;
   }
+  if (settings.replays_trace()) {
+    return fmt::format(
+        "The replay has {:.0f} requests, and early stopping needs {}, so the test will be INVALID.",
+        outlook->rate_per_s * outlook->longest_s, outlook->required);
+  }
   return fmt::format(
       "{:.4g} requests/s for {:g} s is fewer than the {} that early stopping needs: use --duration {:.0f}.",
       outlook->rate_per_s, outlook->longest_s, outlook->required, outlook->duration_needed_s);

@@ -9,16 +9,9 @@
 
 #include "plan/plan.hpp"
 #include "preflight/ready_test.hpp"
-#include "ranks/hardware.hpp"
+#include "preflight/site.hpp"
 
 namespace hpinfer::preflight {
-
-/// What all parts of the preflight work with.
-struct Site {
-  ranks::Team& team;
-  ranks::Hardware& hardware;
-  bool planning_only;
-};
 
 records::Precision precision_of(kernels::DataType type);
 
@@ -31,6 +24,13 @@ models::Precision choose_precision(const plan::Test& test, std::span<const kerne
 /// Chooses between batch and token serving, and sets the cell, the largest batch and the memory needs of a
 /// test that has its model, backend and precision.
 void fit_to_memory(const Site& where, const plan::Test& test, RankTest& ready);
+
+/// The layouts that "all" stands for. `ready` was made from `test`, which has "auto" in its place.
+std::vector<models::ParallelLayout> layouts_to_sweep(const Site& where, const plan::Test& test,
+                                                     RankTest ready);
+
+/// Sets the trace, and the rate and the duration that follow from it. `model` may be null.
+void add_trace(const plan::Test& test, const models::Model* model, ServedTest& ready);
 
 /// The test's model; null if it is only a name on the servers.
 std::unique_ptr<models::Model> open_if_known(const plan::Test& test);

@@ -34,11 +34,10 @@ std::string_view nccl_obstacle(const ranks::Hardware& hardware) {
   return {};
 }
 
-TransportKind choose_transport(const plan::Test& test, const ranks::Hardware& hardware, bool gpus_imagined,
-                               std::vector<std::string>& notes) {
+TransportKind choose_transport(const plan::Test& test, BackendKind backend, const ranks::Hardware& hardware,
+                               bool gpus_imagined, std::vector<std::string>& notes) {
   const TransportKind asked = test.settings.transport;
   if (asked == TransportKind::mpi) return asked;
-  const BackendKind backend = hardware.resolve(test.settings.backend);
   std::string_view obstacle = "NCCL needs the cuda backend";
   if (backend == BackendKind::cuda) obstacle = gpus_imagined ? "" : nccl_obstacle(hardware);
   if (obstacle.empty()) return TransportKind::nccl;

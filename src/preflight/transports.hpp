@@ -17,8 +17,8 @@ namespace hpinfer::preflight {
 std::string_view nccl_obstacle(const ranks::Hardware& hardware);
 
 /// NCCL or MPI, the same on every rank. `gpus_imagined`: plan as if each rank had a GPU. Throws InputError.
-TransportKind choose_transport(const plan::Test& test, const ranks::Hardware& hardware, bool gpus_imagined,
-                               std::vector<std::string>& notes);
+TransportKind choose_transport(const plan::Test& test, BackendKind backend, const ranks::Hardware& hardware,
+                               bool gpus_imagined, std::vector<std::string>& notes);
 
 /// Collective over all ranks, each with its own cell. The routes that `kind` allows to a device's memory:
 /// all that work for `automatic`, and otherwise one.

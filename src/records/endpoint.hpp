@@ -21,10 +21,11 @@ enum class Doubt : std::uint8_t {
   other_model,
   cacheable,
   ended_early,
+  ran_over,
 };
 constexpr auto spellings(Doubt /*tag*/) {
   return words("one-piece", "no-text", "bunched", "token-count", "prompt-count", "server-time", "other-model",
-               "cacheable", "ended-early");
+               "cacheable", "ended-early", "ran-over");
 }
 
 /// One server, judged by its clients.

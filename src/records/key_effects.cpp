@@ -17,6 +17,10 @@ std::string values_of_keys(const TestSettings& settings, const Predicate& counts
   return values;
 }
 
+bool applies(bool (*exception)(const TestSettings&), const TestSettings& settings) {
+  return exception != nullptr && exception(settings);
+}
+
 }  // namespace
 
 std::vector<Property> shown_keys(const TestSettings& settings) {
@@ -33,8 +37,8 @@ std::vector<Property> shown_keys(const TestSettings& settings) {
 
 std::string identity_of(Reach thing, const TestSettings& settings) {
   return values_of_keys(settings, [&](const Key& key) {
-    const bool reaches_engine = key.reaches_engine != nullptr && key.reaches_engine(settings);
-    return (reaches_engine ? Reach::engine : key.reach) <= thing;
+    if (applies(key.reaches_model, settings)) return true;
+    return (applies(key.reaches_engine, settings) ? Reach::engine : key.reach) <= thing;
   });
 }
 
@@ -44,7 +48,8 @@ std::string baseline_identity(const TestSettings& settings) {
   for (std::optional<int>* count : {&plain.expert_parallel, &plain.pipeline_parallel}) {
     if (*count == 1) count->reset();
   }
-  return values_of_keys(plain, [](const Key& key) { return key.role != Role::free; });
+  return values_of_keys(
+      plain, [&](const Key& key) { return key.role != Role::free || applies(key.is_work_in, plain); });
 }
 
 std::vector<std::string> objections_to_keys(const TestSettings& settings) {

@@ -11,6 +11,13 @@ inline constexpr Scope all_tests{"all tests", [](const TestSettings&) { return t
 inline constexpr Scope model_tests{"tests of a model", [](const TestSettings& test) { return !test.probe; }};
 inline constexpr Scope server_tests{
     "the server scenario", [](const TestSettings& test) { return test.scenario == Scenario::server; }};
+inline constexpr Scope users_tests{"the users scenario",
+                                   [](const TestSettings& test) { return test.scenario == Scenario::users; }};
+inline constexpr Scope bounded_tests{"the server and users scenarios", [](const TestSettings& test) {
+                                       return server_tests.holds(test) || users_tests.holds(test);
+                                     }};
+inline constexpr Scope trace_tests{"the replay of a trace",
+                                   [](const TestSettings& test) { return test.replays_trace(); }};
 inline constexpr Scope own_tests{"tests without outside servers",
                                  [](const TestSettings& test) { return !test.protocol; }};
 inline constexpr Scope own_model_tests{
@@ -23,8 +30,8 @@ inline constexpr Scope arithmetic_tests{
       return test.probe ? test.probe == Probe::gemm || test.probe == Probe::burn : !delay_tests.holds(test);
     }};
 inline constexpr Scope language_tests{"language models", model_tests.holds, ModelKind::language};
-inline constexpr Scope language_server_tests{"language models in the server scenario", server_tests.holds,
-                                             ModelKind::language};
+inline constexpr Scope bounded_language_tests{"language models in the server and users scenarios",
+                                              bounded_tests.holds, ModelKind::language};
 inline constexpr Scope own_language_tests{"language models without outside servers", own_model_tests.holds,
                                           ModelKind::language};
 inline constexpr Scope own_mixture_tests{"mixtures of experts without outside servers", own_model_tests.holds,
@@ -49,14 +56,15 @@ inline constexpr Scope endpoint_tests{"outside servers",
 inline constexpr Scope kserve_tests{
     "the kserve protocol", [](const TestSettings& test) { return test.protocol == Protocol::kserve; }};
 inline constexpr Scope tensor_tests{"the kserve and tf-serving protocols", [](const TestSettings& test) {
-                                      return test.protocol && test.protocol != Protocol::openai;
+                                      return test.protocol && !test.asks_servers_for_text();
                                     }};
 inline constexpr Scope payload_tests{
     "the delay model, and tensors of an open size",
     [](const TestSettings& test) { return delay_tests.holds(test) || tensor_tests.holds(test); }};
 inline constexpr Scope concurrent_tests{
-    "outside servers, in the offline and server scenarios", [](const TestSettings& test) {
-      return test.protocol && (test.scenario == Scenario::offline || test.scenario == Scenario::server);
+    "the users scenario, and outside servers in offline and server", [](const TestSettings& test) {
+      return users_tests.holds(test) ||
+             (test.protocol && (test.scenario == Scenario::offline || test.scenario == Scenario::server));
     }};
 inline constexpr Scope batched_tests{
     "tests of a model; with outside servers, to tensors in offline and multi-stream",

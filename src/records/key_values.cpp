@@ -88,6 +88,16 @@ std::int64_t parse_integer(std::string_view text, std::int64_t low, std::int64_t
   refuse(text, real, low, high, what);
 }
 
+std::pair<std::int64_t, std::int64_t> parse_range(std::string_view text, std::int64_t low, std::int64_t high,
+                                                  std::string_view what) {
+  const std::size_t dash = text.find('-', 1);
+  const std::int64_t first = parse_integer(trim(text.substr(0, dash)), low, high, what);
+  if (dash == std::string_view::npos) return {first, first};
+  const std::int64_t last = parse_integer(trim(text.substr(dash + 1)), low, high, what);
+  if (last < first) throw BadValue(fmt::format("a range starts with its low end, as in {}-{}", last, first));
+  return {first, last};
+}
+
 std::string checked_url(std::string_view text) {
   const std::size_t colon = text.find("://");
   const std::string_view scheme = colon == std::string_view::npos ? "http" : text.substr(0, colon);

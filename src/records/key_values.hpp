@@ -7,6 +7,7 @@
 #include <stdexcept>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 namespace hpinfer::records {
@@ -33,6 +34,10 @@ std::size_t parse_choice(std::string_view word, std::span<const std::string> cho
 /// `what` completes "expected ...", as in "a number of seconds".
 double parse_real(std::string_view text, double low, double high, std::string_view what);
 std::int64_t parse_integer(std::string_view text, std::int64_t low, std::int64_t high, std::string_view what);
+
+/// "LOW-HIGH", or one number for both ends.
+std::pair<std::int64_t, std::int64_t> parse_range(std::string_view text, std::int64_t low, std::int64_t high,
+                                                  std::string_view what);
 
 /// With its scheme in lower case, which is http if there is none.
 std::string checked_url(std::string_view text);

@@ -69,6 +69,26 @@ void set_rate(Settings& test, Text text) {
   if (!same_word(text, "auto")) test.rate_per_s = parse_real(text, least, 1e9, "'auto' or requests/s");
 }
 
+void set_arrivals(Settings& test, Text text) {
+  const std::size_t colon = text.find(':');
+  if (!same_word(text.substr(0, colon), "bursty")) {
+    test.arrivals = same_word(text, "poisson") ? "" : text;
+    return;
+  }
+  if (colon == Text::npos)
+    throw BadValue("give the coefficient of variation of the gaps too, as in bursty:2; that of poisson is 1");
+  test.arrivals = fmt::format(
+      "{}{}", bursty_prefix, parse_real(trim(text.substr(colon + 1)), 0.1, 10, "a coefficient of variation"));
+}
+
+void set_think_time(Settings& test, Text text) {
+  if (const double time_s = parse_real(text, 0, most, "seconds"); time_s > 0) test.think_time_s = time_s;
+}
+
+void set_trace_speed(Settings& test, Text text) {
+  test.trace_speed = parse_real(text, least, most, "a factor (2 is twice as fast)");
+}
+
 void set_precision(Settings& test, Text text) { test.precision = choose<Precision>(text, "precision"); }
 void set_load(Settings& test, Text text) { test.load = parse_real(text, least, 4, "a share (0.5 is half)"); }
 
@@ -132,6 +152,26 @@ constexpr Field count_or_auto = custom<Member>([](Settings& test, Text text) {
   if (!same_word(text, "auto")) test.*Member = parse_integer(text, 1, High, "'auto' or a whole number");
 });
 
+template <auto Member>
+constexpr Field layout_count = custom<Member>(
+    [](Settings& test, Text text) {
+      if (same_word(text, "auto")) return;
+      test.*Member = same_word(text, "all") ? all_that_fit
+                                            : parse_integer(text, 1, 1024, "'auto', 'all' or a whole number");
+    },
+    [](const Settings& test) { return test.*Member == all_that_fit ? "all" : spelled(test.*Member); });
+template <auto Low, auto High>
+constexpr Field length_or_range = custom<Low>(
+    [](Settings& test, Text text) {
+      if (same_word(text, "auto")) return;
+      const auto [low, high] = parse_range(text, 1, 1U << 20U, "'auto', a range LOW-HIGH or a whole number");
+      test.*Low = low;
+      test.*High = high > low ? std::optional<int>(high) : std::nullopt;
+    },
+    [](const Settings& test) {
+      return test.*High ? fmt::format("{}-{}", spelled(test.*Low), spelled(test.*High)) : spelled(test.*Low);
+    });
+
 /// With `auto`, a probe tries several, and an outside server's is not known.
 std::string spell_precision(const Settings& test) {
   const bool stays_open = (test.probe || test.protocol) && test.precision == Precision::automatic;
@@ -158,8 +198,8 @@ constexpr auto table = std::to_array<Key>({
    .help = "gemm, memory, host-device, links, collectives or burn, in place of a model", .scope = all_tests,
    .field = choice<&Settings::probe>, .topic = Topic::subject, .reach = Reach::model, .role = Role::work},
   {.name = "protocol", .hint = "NAME",
-   .help = "kserve, tf-serving or openai: measure outside servers, at the endpoint", .scope = model_tests,
-   .field = custom<&Settings::protocol>(set_protocol), .topic = Topic::servers,
+   .help = "kserve, tf-serving, openai or openai-chat: measure outside servers, at the endpoint",
+   .scope = model_tests, .field = custom<&Settings::protocol>(set_protocol), .topic = Topic::servers,
    .reach = Reach::model, .role = Role::work, .label = "over {}"},
   {.name = "endpoint", .hint = "URLS",
    .help = "outside servers: all that share the load; not a sweep. A token is read from HPINFER_TOKEN",
@@ -177,7 +217,7 @@ constexpr auto table = std::to_array<Key>({
    .help = "performance, or accuracy to run each of the inputs once [performance]", .scope = model_tests,
    .field = choice<&Settings::mode>, .topic = Topic::subject, .reach = Reach::capacity, .role = Role::work},
   {.name = "inputs", .hint = "PATH",
-   .help = "a folder of JPEG images, or JSON Lines of token ids or text [seeded samples]",
+   .help = "a folder of JPEG images, or JSON Lines of token ids, text or chats [seeded samples]",
    .scope = model_tests, .field = any_text<&Settings::inputs>, .topic = Topic::inputs, .reach = Reach::model,
    .role = Role::work, .label = "inputs {}", .objection = "the inputs are not the seeded ones"},
   {.name = "labels", .hint = "FILE", .help = "accuracy: lines of an image's name and its class",
@@ -188,7 +228,8 @@ constexpr auto table = std::to_array<Key>({
    .scope = image_tests, .field = choice<&Settings::preprocess>, .topic = Topic::inputs,
    .reach = Reach::capacity, .role = Role::work, .label = "{} pre-processing",
    .objection = "the inputs are not the seeded ones"},
-  {.name = "scenario", .hint = "NAME", .help = "offline, server, single-stream or multi-stream [offline]",
+  {.name = "scenario", .hint = "NAME",
+   .help = "offline, server, single-stream, multi-stream, or users for a closed loop [offline]",
    .scope = timed_model_tests, .field = choice<&Settings::scenario>, .topic = Topic::subject,
    .shows_default = true, .reach = Reach::result, .role = Role::work, .official = Official::as_ruled},
   {.name = "backend", .hint = "NAME", .help = "auto, cuda, cpu or reference [auto]", .scope = own_tests,
@@ -207,30 +248,30 @@ constexpr auto table = std::to_array<Key>({
    .shows_default = true, .reach = Reach::capacity, .reaches_engine = has_client_ranks, .role = Role::work,
    .official = Official::as_ruled},
   {.name = "tensor_parallel", .hint = "N",
-   .help = "language models: ranks that share each layer, or auto for the fewest that fit [auto]",
-   .scope = own_language_tests, .field = count_or_auto<&Settings::tensor_parallel, 1024>,
+   .help = "language models: ranks that share each layer; auto for the fewest that fit, all for each [auto]",
+   .scope = own_language_tests, .field = layout_count<&Settings::tensor_parallel>,
    .topic = Topic::tokens, .reach = Reach::engine, .role = Role::tuning, .official = Official::any},
   {.name = "expert_parallel", .hint = "N",
-   .help = "mixtures of experts: ranks that share the experts, or auto for the fewest that fit [auto]",
-   .scope = own_language_tests, .field = count_or_auto<&Settings::expert_parallel, 1024>,
+   .help = "mixtures of experts: ranks that share the experts; also auto or all [auto]",
+   .scope = own_language_tests, .field = layout_count<&Settings::expert_parallel>,
    .topic = Topic::tokens, .reach = Reach::engine, .role = Role::tuning, .official = Official::any},
   {.name = "pipeline_parallel", .hint = "N",
-   .help = "language models: stages that share the layers, or auto for the fewest that fit [auto]",
-   .scope = own_language_tests, .field = count_or_auto<&Settings::pipeline_parallel, 1024>,
+   .help = "language models: stages that share the layers; also auto or all [auto]",
+   .scope = own_language_tests, .field = layout_count<&Settings::pipeline_parallel>,
    .topic = Topic::tokens, .reach = Reach::engine, .role = Role::tuning, .official = Official::any},
   {.name = "routing", .hint = "NAME",
    .help = "mixtures of experts: balanced, skewed or model [balanced if the weights are seeded, else model]",
    .scope = own_mixture_tests, .field = choice<&Settings::routing>, .topic = Topic::tokens,
    .reach = Reach::model, .role = Role::work, .label = "{} routing", .official = Official::as_ruled},
   {.name = "input_tokens", .hint = "N",
-   .help = "language models: the length of every prompt, or auto for seeded lengths [auto]",
-   .scope = seeded_language_tests, .field = count_or_auto<&Settings::input_tokens, 1U << 20U>,
-   .topic = Topic::tokens,
+   .help = "language models: the length of every prompt, a range LOW-HIGH, or auto for seeded lengths [auto]",
+   .scope = seeded_language_tests,
+   .field = length_or_range<&Settings::input_tokens, &Settings::most_input_tokens>, .topic = Topic::tokens,
    .reach = Reach::model, .role = Role::work, .label = "{} tokens in", .objection = "the lengths are fixed"},
   {.name = "output_tokens", .hint = "N",
-   .help = "language models: the length of every answer, or auto for the model's own [auto]",
-   .scope = language_tests, .field = count_or_auto<&Settings::output_tokens, 1U << 20U>,
-   .topic = Topic::tokens,
+   .help = "language models: the length of every answer, a range LOW-HIGH, or auto for the model's own [auto]",
+   .scope = language_tests,
+   .field = length_or_range<&Settings::output_tokens, &Settings::most_output_tokens>, .topic = Topic::tokens,
    .reach = Reach::model, .role = Role::work, .label = "{} tokens out", .objection = "the lengths are fixed"},
   {.name = "batch", .hint = "N", .help = "the largest batch, or auto to tune it [auto]",
    .scope = batched_tests, .field = count_or_auto<&Settings::batch, 65536>, .topic = Topic::load,
@@ -248,9 +289,18 @@ constexpr auto table = std::to_array<Key>({
    .scope = kserve_tests, .field = choice<&Settings::encoding>, .topic = Topic::servers,
    .reach = Reach::capacity, .role = Role::free},
   {.name = "concurrency", .hint = "N",
-   .help = "outside servers: the requests in flight; offline keeps this many, server no more [auto]",
-   .scope = concurrent_tests, .field = count_or_auto<&Settings::concurrency, 1'000'000>,
-   .topic = Topic::servers, .reach = Reach::capacity, .role = Role::free},
+   .help = "users: how many, or auto for a curve up to saturation. Outside servers: the requests in flight; "
+           "offline keeps this many, server no more [auto]",
+   .scope = concurrent_tests, .field = count_or_auto<&Settings::concurrency, most_concurrency>,
+   .topic = Topic::servers, .reach = Reach::capacity, .role = Role::free, .is_work_in = users_tests.holds},
+  {.name = "think_time", .hint = "SECONDS",
+   .help = "users: the mean pause between an answer and that user's next request [0]", .scope = users_tests,
+   .field = custom<&Settings::think_time_s>(set_think_time), .topic = Topic::load,
+   .reach = Reach::result, .role = Role::work, .label = "thinking for {} s"},
+  {.name = "server_gpus", .hint = "N",
+   .help = "outside servers: the GPUs behind all of them, for figures per GPU [not known]",
+   .scope = endpoint_tests, .field = whole<&Settings::server_gpus, 1, 1'000'000>, .topic = Topic::servers,
+   .reach = Reach::result, .role = Role::free},
   {.name = "request_timeout", .hint = "SECONDS",
    .help = "outside servers: the time after which a request has failed [the timeout]",
    .scope = endpoint_tests, .field = seconds<&Settings::request_timeout_s>, .topic = Topic::servers,
@@ -270,20 +320,30 @@ constexpr auto table = std::to_array<Key>({
    .help = "server: the rate as a share of the measured offline rate, such as 0.5", .scope = server_tests,
    .field = custom<&Settings::load>(set_load), .topic = Topic::load,
    .reach = Reach::result, .role = Role::free, .official = Official::any},
-  {.name = "latency_bound", .hint = "MS", .help = "server: the bound on p99 latency [the model's own]",
-   .scope = server_tests, .field = milliseconds<&Settings::latency_bound_ms>, .topic = Topic::load,
+  {.name = "arrivals", .hint = "KIND",
+   .help = "server: poisson, bursty:CV, or a trace in CSV or JSON Lines [poisson]", .scope = server_tests,
+   .field = custom<&Settings::arrivals>(set_arrivals), .topic = Topic::load,
+   .reach = Reach::result, .reaches_model = trace_tests.holds, .role = Role::work, .label = "arrivals {}",
+   .objection = "the arrivals are not Poisson"},
+  {.name = "trace_speed", .hint = "FACTOR", .help = "a trace: how many times as fast it is replayed [1]",
+   .scope = trace_tests, .field = custom<&Settings::trace_speed>(set_trace_speed), .topic = Topic::load,
+   .reach = Reach::result, .role = Role::work, .label = "at {} times the speed",
+   .objection = "the arrivals are not Poisson"},
+  {.name = "latency_bound", .hint = "MS",
+   .help = "server: the bound on p99 latency [the model's own]. Users: a bound for the goodput [none]",
+   .scope = bounded_tests, .field = milliseconds<&Settings::latency_bound_ms>, .topic = Topic::load,
    .reach = Reach::result, .role = Role::work, .label = "p99 ≤ {} ms", .official = Official::as_ruled},
   {.name = "ttft_bound", .hint = "MS",
-   .help = "server, language models: the bound on p99 time to first token [the model's own]",
-   .scope = language_server_tests, .field = milliseconds<&Settings::ttft_bound_ms>, .topic = Topic::load,
+   .help = "language models: the same for the time to first token",
+   .scope = bounded_language_tests, .field = milliseconds<&Settings::ttft_bound_ms>, .topic = Topic::load,
    .reach = Reach::result, .role = Role::work, .label = "TTFT ≤ {} ms", .official = Official::as_ruled},
   {.name = "tpot_bound", .hint = "MS",
-   .help = "server, language models: the bound on p99 time per output token [the model's own]",
-   .scope = language_server_tests, .field = milliseconds<&Settings::tpot_bound_ms>, .topic = Topic::load,
+   .help = "language models: the same for the time per output token",
+   .scope = bounded_language_tests, .field = milliseconds<&Settings::tpot_bound_ms>, .topic = Topic::load,
    .reach = Reach::result, .role = Role::work, .label = "TPOT ≤ {} ms", .official = Official::as_ruled},
   {.name = "bounds", .hint = "NAME",
-   .help = "server, language models: which bounds are the model's own, server or interactive [server]",
-   .scope = language_server_tests, .field = choice<&Settings::bounds>, .topic = Topic::load,
+   .help = "language models: which bounds are the model's own, server or interactive [server]",
+   .scope = bounded_language_tests, .field = choice<&Settings::bounds>, .topic = Topic::load,
    .reach = Reach::result, .role = Role::free, .official = Official::any},
   {.name = "service_time", .hint = "MS", .help = "delay: the time for which each batch is held [1]",
    .scope = delay_tests, .field = custom<&Settings::service_time_ms>(set_service_time),

@@ -12,6 +12,7 @@ namespace hpinfer::records {
 
 /// Tests after sweeps are expanded, times their repeats.
 inline constexpr int max_runs = 10000;
+inline constexpr int most_concurrency = 1'000'000;
 
 /// Each is also of the kinds before it.
 enum class ModelKind : std::uint8_t { any, language, mixture_of_experts };
@@ -72,9 +73,12 @@ struct Key {
   Topic topic = Topic::other;
   bool shows_default = false;  ///< in a test's description
   Reach reach = Reach::model;
-  bool (*reaches_engine)(const TestSettings&) = nullptr;  ///< where it goes further than `reach`
+  // Where it goes further than `reach`.
+  bool (*reaches_engine)(const TestSettings&) = nullptr;
+  bool (*reaches_model)(const TestSettings&) = nullptr;
   Role role = Role::work;
-  std::string_view label;  ///< how a ranking words it, as in "{} tokens in"
+  bool (*is_work_in)(const TestSettings&) = nullptr;  ///< where it defines the work, whatever its `role`
+  std::string_view label;                             ///< how a ranking words it, as in "{} tokens in"
   Official official = Official::default_only;
   std::string_view objection;  ///< why another value is not official
 

@@ -81,6 +81,31 @@ struct TokenFigures {
   std::optional<int> expert_group_nodes;        ///< the fewest nodes that any expert group spans
   std::optional<double> expert_imbalance;       ///< the picks of a layer's busiest rank over its mean rank's
   std::optional<double> pipeline_idle_share;    ///< of the stages' time, while their replica had steps to run
+  std::optional<LatencySummary> token_gap;      ///< between two tokens of one answer
+  std::optional<LatencySummary> longest_gap;    ///< the longest of those, by request
+  std::optional<double> mean_input_tokens;
+  std::optional<double> mean_output_tokens;
+  std::optional<double> input_tokens_per_s;
+};
+
+/// What the users scenario adds. All other figures of its test are of the steady window.
+struct UserFigures {
+  bool steady = false;
+  bool filled =
+      false;  ///< before the window opened, all users had started and their first requests had ended
+  double fill_s = 0;
+  double longest_request_s = 0;  ///< in the window or outside it
+  std::optional<double>
+      drift;  ///< the rate of the window's second half less that of the first, over the mean
+  std::optional<double> drift_limit;
+  std::optional<double> mean_think_s;
+};
+
+/// The requests that met all of their bounds.
+struct Goodput {
+  double met_share = 0;
+  double requests_per_s = 0;
+  std::optional<double> tokens_per_s;  ///< their output tokens
 };
 
 /// One rank's part in a test.
@@ -123,6 +148,7 @@ struct RankRow {
   std::int64_t wrong_handovers =
       0;  ///< times that its stage did not get, or did not change, the rows sent to it
   std::optional<double> pick_error;  ///< with `model` routing: see `Replay`
+  std::int64_t uncounted = 0;        ///< users: requests that were answered outside the steady window
 };
 
 /// Where one rank's time goes in the mean step or batch. A decode step is what a sequence waits for a token.
@@ -317,6 +343,33 @@ struct TestResult {
   bool checks_apart = false;  ///< check samples ran beside the requests, and count in no figure
   std::vector<ExchangeRow> exchanges;
   std::optional<Replay> replay;
+  std::optional<int> serving_devices;  ///< GPUs, or ranks on a CPU; for outside servers, `server_gpus`
+  std::optional<UserFigures> users;
+  std::optional<Goodput> goodput;
+  std::vector<HistogramBin> token_gap_histogram;
+};
+
+/// The speed that nine answers in ten reach.
+inline std::optional<double> tokens_per_s_per_user(const TestResult& test) {
+  if (!test.tokens || !test.tokens->tpot || test.tokens->tpot->p90_ms <= 0) return std::nullopt;
+  return 1e3 / test.tokens->tpot->p90_ms;
+}
+
+inline std::optional<double> tokens_per_s_per_gpu(const TestResult& test) {
+  if (!test.tokens || !test.serving_devices) return std::nullopt;
+  return test.tokens->tokens_per_s / *test.serving_devices;
+}
+
+/// Output tokens.
+inline std::optional<double> tokens_per_kwh(const EnergyTotal& energy) {
+  constexpr double kwh_j = 3.6e6;
+  return energy.per_token_j > 0 ? std::optional(kwh_j / *energy.per_token_j) : std::nullopt;
+}
+
+/// A point of a curve that had ended before it.
+struct SkippedTest {
+  int test_index = 0;
+  std::string reason;
 };
 
 /// One figure over the valid runs of a repeated test.
@@ -374,7 +427,7 @@ struct RankInfo {
 
 /// What identifies the contents of one of the job's files or folders.
 struct InputDigest {
-  std::string kind;  ///< "weights", "config", "inputs", "labels" or "baseline"
+  std::string kind;  ///< "weights", "config", "inputs", "labels", "trace" or "baseline"
   std::string name;  ///< as it was given
   std::string digest;
 };
@@ -414,6 +467,7 @@ struct JobResult {
   // Tests and probes that ran again because they had found a suspect. They count in acceptance alone.
   std::vector<TestResult> retests;
   std::vector<ProbeResult> retested_probes;
+  std::vector<SkippedTest> skipped;  ///< `runs_planned` leaves them out
 };
 
 }  // namespace hpinfer::records

@@ -11,7 +11,7 @@
 
 namespace hpinfer::records {
 
-enum class Scenario : std::uint8_t { offline, server, single_stream, multi_stream };
+enum class Scenario : std::uint8_t { offline, server, single_stream, multi_stream, users };
 enum class Precision : std::uint8_t { automatic, fp32, fp16, bf16, fp8, int8, fp64 };
 // The last of each of these three is what a test of outside servers has, and cannot be asked for.
 enum class BackendKind : std::uint8_t { automatic, cuda, cpu, reference, remote };
@@ -19,7 +19,7 @@ enum class TransportKind : std::uint8_t { automatic, nccl, mpi, http };
 enum class Placement : std::uint8_t { spread, local, clients, endpoint };
 enum class Bounds : std::uint8_t { server, interactive };
 enum class Probe : std::uint8_t { gemm, memory, host_device, links, collectives, burn };
-enum class Protocol : std::uint8_t { kserve, tf_serving, openai };
+enum class Protocol : std::uint8_t { kserve, tf_serving, openai, openai_chat };
 enum class Encoding : std::uint8_t { automatic, json, binary };
 enum class Preprocess : std::uint8_t { untimed, timed };
 enum class Mode : std::uint8_t { performance, accuracy };
@@ -33,7 +33,7 @@ constexpr auto words(Word... word) {
 
 // How each enumerator is written in options, decks and results, in the enumerators' order.
 constexpr auto spellings(Scenario /*tag*/) {
-  return words("offline", "server", "single-stream", "multi-stream");
+  return words("offline", "server", "single-stream", "multi-stream", "users");
 }
 constexpr auto spellings(Precision /*tag*/) {
   return words("auto", "fp32", "fp16", "bf16", "fp8", "int8", "fp64");
@@ -45,7 +45,7 @@ constexpr auto spellings(Bounds /*tag*/) { return words("server", "interactive")
 constexpr auto spellings(Probe /*tag*/) {
   return words("gemm", "memory", "host-device", "links", "collectives", "burn");
 }
-constexpr auto spellings(Protocol /*tag*/) { return words("kserve", "tf-serving", "openai"); }
+constexpr auto spellings(Protocol /*tag*/) { return words("kserve", "tf-serving", "openai", "openai-chat"); }
 constexpr auto spellings(Encoding /*tag*/) { return words("auto", "json", "binary"); }
 constexpr auto spellings(Preprocess /*tag*/) { return words("untimed", "timed"); }
 constexpr auto spellings(Mode /*tag*/) { return words("performance", "accuracy"); }
@@ -68,6 +68,12 @@ constexpr std::optional<Enum> from_name(std::string_view name) {
 }
 
 constexpr bool is_gpu(BackendKind backend) { return backend == BackendKind::cuda; }
+
+/// As a count of a layout, it stands for a sweep. The preflight puts tests in its place, so no result has it.
+inline constexpr int all_that_fit = 0;
+
+/// How `arrivals` starts where they are bursty. Their coefficient of variation follows.
+inline constexpr std::string_view bursty_prefix = "bursty:";
 
 /// One test, after sweeps are expanded. In a result, what was automatic or left out is filled in.
 struct TestSettings {
@@ -104,7 +110,7 @@ struct TestSettings {
   std::string served_model;  ///< the model's name on the servers
   std::string tensors;       ///< its inputs, as in "image:UINT8:-1x224x224x3", between commas
   Encoding encoding = Encoding::automatic;
-  std::optional<int> concurrency;           ///< HTTP requests in flight, over the whole system
+  std::optional<int> concurrency;           ///< users, or HTTP requests in flight, over the whole system
   std::optional<double> request_timeout_s;  ///< `timeout_s` when left out
   // Real inputs.
   std::string inputs;  ///< a folder of JPEG images, or JSON Lines; empty: seeded samples
@@ -115,7 +121,14 @@ struct TestSettings {
   // With `tensor_parallel`, the layout. A result leaves these two out where hpinfer chose 1.
   std::optional<int> expert_parallel;
   std::optional<int> pipeline_parallel;
-  std::optional<Routing> routing;  ///< of a mixture of experts
+  std::optional<Routing> routing;      ///< of a mixture of experts
+  std::optional<double> think_time_s;  ///< users: the mean
+  std::string arrivals;                ///< Server: "bursty:CV" or a trace's path; empty: Poisson
+  std::optional<double> trace_speed;
+  // With these, `input_tokens` and `output_tokens` are the low ends of ranges.
+  std::optional<int> most_input_tokens;
+  std::optional<int> most_output_tokens;
+  std::optional<int> server_gpus;  ///< behind all outside servers, as the user states it
 
   [[nodiscard]] int ranks_per_copy() const {
     return tensor_parallel.value_or(1) * expert_parallel.value_or(1) * pipeline_parallel.value_or(1);
@@ -123,7 +136,15 @@ struct TestSettings {
   [[nodiscard]] bool splits_model() const { return ranks_per_copy() > 1; }
   [[nodiscard]] bool for_accuracy() const { return mode == Mode::accuracy; }
   /// Then a language model's check samples are unlike its requests.
-  [[nodiscard]] bool has_users_lengths() const { return input_tokens || output_tokens || !inputs.empty(); }
+  [[nodiscard]] bool has_users_lengths() const {
+    return input_tokens || output_tokens || !inputs.empty() || replays_trace();
+  }
+  [[nodiscard]] bool replays_trace() const {
+    return !arrivals.empty() && !arrivals.starts_with(bursty_prefix);
+  }
+  [[nodiscard]] bool asks_servers_for_text() const {
+    return protocol == Protocol::openai || protocol == Protocol::openai_chat;
+  }
   /// Then a rank's rate depends on its own device alone.
   [[nodiscard]] bool rates_devices() const {
     return !probe && scenario == Scenario::offline && placement == Placement::local && !for_accuracy();

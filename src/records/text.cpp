@@ -76,6 +76,11 @@ std::string format_bytes(double bytes) {
   return fmt::format("{:.3g} {}", bytes, units.at(unit));
 }
 
+std::string format_gpu_bytes(std::size_t bytes) {
+  const double gibibytes = static_cast<double>(bytes) / (1U << 30U);
+  return fmt::format("{:.{}f} GiB", gibibytes, gibibytes < 10 ? 2 : 1);
+}
+
 std::string format_duration(double seconds) {
   const auto whole = std::llround(seconds);
   if (whole < 120) return fmt::format("{} s", whole);

@@ -32,6 +32,9 @@ std::optional<std::pair<std::string, std::string>> first_difference(std::span<co
 std::string format_bytes(double bytes);
 std::string format_bytes(std::integral auto bytes) { return format_bytes(static_cast<double>(bytes)); }
 
+/// "74.5 GiB". A GPU that is sold with 80 GB has 80 of these, so its memory is told in them.
+std::string format_gpu_bytes(std::size_t bytes);
+
 /// "45 s", "3 min 20 s" or "2 h 05 min".
 std::string format_duration(double seconds);
 

@@ -84,6 +84,8 @@ Json json_of_test(const TestResult& test) {
   object["verdict"] = test.valid ? "VALID" : "INVALID";
   object["samples_per_s"] = test.samples_per_s;
   object["tokens_per_s"] = test.tokens ? Json(test.tokens->tokens_per_s) : Json();
+  object["tokens_per_s_per_gpu"] = json_of(tokens_per_s_per_gpu(test));
+  object["tokens_per_s_per_user"] = json_of(tokens_per_s_per_user(test));
   object["rate_offered"] = json_of(test.rate_offered_per_s);
   object["flops_per_sample"] = json_of(test.per_sample_flops);
   object["bytes_moved"] = test.moved_bytes;
@@ -93,14 +95,17 @@ Json json_of_test(const TestResult& test) {
   object["ttft_bound_ms"] = json_of(settings.ttft_bound_ms);
   object["tpot_ms"] = test.tokens ? milliseconds(test.tokens->tpot) : Json();
   object["tpot_bound_ms"] = json_of(settings.tpot_bound_ms);
+  object["token_gap_ms"] = test.tokens ? milliseconds(test.tokens->token_gap) : Json();
+  object["longest_gap_ms"] = test.tokens ? milliseconds(test.tokens->longest_gap) : Json();
   object["stages_ms"] = json_of_stages(test, test.stages);
   object["energy_j"] = test.energy.empty() ? Json() : Json(test.energy.front().energy_j);
   object["energy_scope"] = test.energy.empty() ? Json() : Json(test.energy.front().scope);
+  object["tokens_per_kwh"] = test.energy.empty() ? Json() : json_of(tokens_per_kwh(test.energy.front()));
   object["ranks"] = json_of_ranks(test);
-  object =
-      with_members(std::move(object), test,
-                   {"valid", "rate_offered_per_s", "per_sample_flops", "moved_bytes", "latency", "stages",
-                    "histogram", "rank_histograms", "ttft_histogram", "tpot_histogram", "series", "traces"});
+  object = with_members(
+      std::move(object), test,
+      {"valid", "rate_offered_per_s", "per_sample_flops", "moved_bytes", "latency", "stages", "histogram",
+       "rank_histograms", "ttft_histogram", "tpot_histogram", "token_gap_histogram", "series", "traces"});
   if (test.endpoint) blank_server_figures(object);
   return object;
 }
@@ -112,7 +117,11 @@ Json json_of(const T& value) {
   } else if constexpr (std::is_same_v<T, records::Accuracy>) {
     return with_members(Json(), value, {"predictions"});
   } else if constexpr (std::is_same_v<T, records::TokenFigures>) {
-    return with_members(Json(), value, {"ttft", "tpot"});
+    return with_members(Json(), value, {"ttft", "tpot", "token_gap", "longest_gap"});
+  } else if constexpr (std::is_same_v<T, records::EnergyTotal>) {
+    Json object = with_members(Json(), value);
+    object["tokens_per_kwh"] = json_of(tokens_per_kwh(value));
+    return object;
   } else if constexpr (std::is_same_v<T, std::vector<Property>>) {
     auto object = Json::object();
     for (const auto& property : value) object[property.name] = property.value;

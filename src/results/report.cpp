@@ -154,7 +154,7 @@ std::string report(const JobResult& result, ReportLength length) {
   const std::string rule = std::string(page_width, '=') + '\n';
   std::string text = result.acceptance ? rule + acceptance_summary(result) : "";
   text += rule + header(result) + rule + score_table(result) + probe_tables(result) + results_table(result) +
-          accuracy_table(result);
+          accuracy_table(result) + users_tables(result) + goodput_table(result, length);
   if (length == ReportLength::full) text += token_tables(result);
   text += differing_settings(result);
   if (length == ReportLength::full)

@@ -116,7 +116,7 @@ std::string layout_comparisons(const JobResult& result) {
   std::map<std::string, std::vector<const TestResult*>> by_work;
   for (const TestResult& test : result.tests) {
     // Only there is the rate the system's own.
-    const bool rated = test.settings.scenario != Scenario::server || !test.search.empty();
+    const bool rated = !test.users && (test.settings.scenario != Scenario::server || !test.search.empty());
     if (!is_split(test) || !test.valid || !rated || test.repeat_index > 0) continue;
     TestSettings work = test.settings;
     work.tensor_parallel = work.expert_parallel = work.pipeline_parallel = work.batch = std::nullopt;

@@ -7,6 +7,7 @@
 
 #include "records/keys.hpp"
 #include "records/result.hpp"
+#include "results/report.hpp"
 
 namespace hpinfer::results {
 
@@ -53,6 +54,8 @@ std::string standing(const JobResult& result);
 std::string probe_tables(const JobResult& result);
 std::string results_table(const JobResult& result);
 std::string token_tables(const JobResult& result);
+std::string users_tables(const JobResult& result);
+std::string goodput_table(const JobResult& result, ReportLength length);
 std::string detail_tables(const JobResult& result);
 
 std::string endpoint_tables(const JobResult& result);

@@ -101,17 +101,19 @@ std::string routes_table(const JobResult& result) {
 }
 
 std::string energy_table(const JobResult& result) {
-  Table table({"<Test", "<Scope", "<Meter", "<Method", "Devices", "Joules", "Mean W", "Idle W", "J/sample"});
+  Table table({"<Test", "<Scope", "<Meter", "<Method", "Devices", "Joules", "Mean W", "Idle W", "J/sample",
+               "Output tokens/kWh"});
   bool measured = result.tests.empty();
   for (const auto& test : result.tests) {
-    if (test.energy.empty()) table.add({label_of(test), "", "", "", "", "", "", "", ""});
+    if (test.energy.empty()) table.add({label_of(test), "", "", "", "", "", "", "", "", ""});
     for (const auto& total : test.energy) {
       measured = true;
       table.add({label_of(test), total.scope, total.meter, total.method, count(total.devices),
                  figure(total.energy_j), figure(total.mean_w), figure(total.idle_w),
-                 figure(total.per_sample_j)});
+                 figure(total.per_sample_j), figure(tokens_per_kwh(total))});
     }
   }
+  table.drop_if_empty({"Output tokens/kWh"});
   return measured ? table.text("Energy: scopes overlap, so do not add them") : "\nEnergy: not measured\n";
 }
 

@@ -30,6 +30,19 @@ std::string times_table(const JobResult& result) {
   return table.text("Language models: time to first token and per output token, in ms");
 }
 
+std::string gaps_table(const JobResult& result) {
+  Table table({"<Test", "p50", "p90", "p99", "p99.9", "Max", "Each answer's longest: p50", "p90"});
+  for (const auto& test : result.tests) {
+    if (!test.tokens || !test.tokens->token_gap) continue;
+    const LatencySummary& gap = *test.tokens->token_gap;
+    const auto& longest = test.tokens->longest_gap;
+    table.add({label_of(test), figure(gap.p50_ms), figure(gap.p90_ms), figure(gap.p99_ms),
+               figure(gap.p999_ms), figure(gap.max_ms), figure_in(longest, &LatencySummary::p50_ms),
+               figure_in(longest, &LatencySummary::p90_ms)});
+  }
+  return table.text("Language models: the gaps between two tokens of one answer, in ms");
+}
+
 std::string replica_table(const JobResult& result) {
   Table table({"<Test", "Replicas", "Ranks each", "Prefill s", "Tokens/s", "Decode s", "Tokens/s",
                "Decode reads", "Of memory's", "Cache tokens", "Peak use"});
@@ -48,6 +61,8 @@ std::string replica_table(const JobResult& result) {
 
 }  // namespace
 
-std::string token_tables(const JobResult& result) { return times_table(result) + replica_table(result); }
+std::string token_tables(const JobResult& result) {
+  return times_table(result) + gaps_table(result) + replica_table(result);
+}
 
 }  // namespace hpinfer::results

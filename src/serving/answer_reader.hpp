@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <memory>
 #include <span>
+#include <vector>
 
 #include "models/sample_pool.hpp"
 #include "serving/exchange.hpp"
@@ -13,14 +14,21 @@
 
 namespace hpinfer::serving {
 
+/// A request with the lengths of a trace's line, which no pool holds.
+struct TracedRequest {
+  std::vector<std::byte> bytes;
+  double flops = 0;
+};
+
 struct SentSample {
   std::int64_t id = 0;  ///< a request's samples have consecutive ids, from a multiple of their count
   int pool_index = 0;
   std::int64_t scheduled_ns = 0;
   std::int64_t picked_ns = 0;
   bool ends_message = false;
-  models::InputTimes input_times;  ///< what it waited for, between its picking and its sending
-  bool apart = false;              ///< as in `Header`
+  models::InputTimes input_times;               ///< what it waited for, between its picking and its sending
+  bool apart = false;                           ///< as in `Header`
+  std::shared_ptr<const TracedRequest> traced;  ///< in place of the pool's entry
 };
 
 class AnswerReader {

@@ -30,7 +30,7 @@ class BatchReader final : public AnswerReader {
       if (answer.checksums[index] != sample.checksum) ++account.wrong_checksums;
       if (sample.check_sample >= 0) account.add_check(setup_.check.output_error(sample.check_sample, output));
       if (setup_.feed != nullptr) setup_.feed->keep_outputs(sent.pool_index, output);
-      if (!sent.apart) account.flops += sample.flops;
+      if (!sent.apart && setup_.ledger.counting()) account.flops += sample.flops;
       if (!sent.apart && (sent.id + 1) % setup_.request_samples == 0) {
         setup_.ledger.record({.server = server,
                               .request = sent.id / setup_.request_samples,

@@ -10,7 +10,7 @@ bool BatchServer::step() {
   bool worked = false;
   while (auto delivery = exchange_.take_delivery()) {
     queued_ += static_cast<int>(delivery->header.sample_bytes.size());
-    counts_.input_bytes += static_cast<std::int64_t>(delivery->payload.size());
+    if (counts_.counting) counts_.input_bytes += static_cast<std::int64_t>(delivery->payload.size());
     waiting_.push_back(std::move(*delivery));
   }
   if (computing()) {
@@ -98,11 +98,13 @@ void BatchServer::finish_batch(const engine::Answers& answers) {
     answer.timing.compute_ns = to_ns(answers.compute_s);
     if (part.completes_delivery) exchange_.served(part.client);
     exchange_.answer(part.client, answer);
-    if (!part.apart) counts_.samples += samples;
+    if (!part.apart && counts_.counting) counts_.samples += samples;
   }
-  counts_.batched += running.samples;
-  counts_.busy_ns += to_ns(answers.compute_s);
-  ++counts_.batches;
+  if (counts_.counting) {
+    counts_.batched += running.samples;
+    counts_.busy_ns += to_ns(answers.compute_s);
+    ++counts_.batches;
+  }
   running_.pop_front();
 }
 

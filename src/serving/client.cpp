@@ -30,8 +30,9 @@ Client::Client(const Setup& setup, const load::Demand& demand, Exchange& exchang
       demand_(demand),
       exchange_(exchange),
       ledger_(ledger),
-      generator_({demand, setup.cell.load_share, setup.cell.ranks[setup.cell.self], ledger.start_ns()}, *this,
-                 ledger),
+      generator_({demand, setup.cell.load_share, setup.cell.ranks[setup.cell.self], ledger.start_ns(),
+                  ledger.user_loop()},
+                 *this, ledger),
       reader_(setup.make_reader({setup.pool, setup.check, load::samples_per_request(demand.scenario),
                                  exchange, ledger, setup.feed})) {
   for (const int member : setup.cell.servers)
@@ -52,6 +53,10 @@ bool Client::step() {
   const std::int64_t now = now_ns();
   // The first turn is the requests', so that even the shortest run has one.
   const bool has_begun = std::exchange(has_begun_, true);
+  // However few requests a steady window holds, each server is checked within it.
+  if (ledger_.counting() && !std::exchange(was_counting_, true)) {
+    for (ServerState& server : servers_) server.until_check = 0;
+  }
   if (has_begun) worked |= send_due_checks();
   while (generator_.issue(now)) worked = true;
   if (has_begun && !generator_.issuing() && idle()) {
@@ -75,6 +80,9 @@ int Client::room() const {
   const Limits& limits = setup_.limits;
   const int outstanding = servers_[least_loaded()].outstanding;
   if (demand_.scenario == Scenario::server) return std::min(limits.credit - outstanding, limits.message);
+  // Singly, so that the users spread evenly over the servers.
+  if (demand_.scenario == Scenario::users)
+    return std::min(limits.credit - outstanding, servers_.size() == 1 ? limits.message : 1);
   const int samples = demand_.each_once ? std::min(limits.batch, setup_.pool.size() - unsent_) : limits.batch;
   return outstanding + samples <= limits.offline_credit ? samples : 0;
 }
@@ -95,23 +103,39 @@ Client::ServerState& Client::next_server(int samples) {
   return server;
 }
 
-int Client::send(std::span<const std::int64_t> due_ns, std::int64_t now) {
-  const int samples = static_cast<int>(due_ns.size());
+void Client::send_traced(ServerState& server, const load::DueSample& due, std::int64_t now) {
+  const load::Lengths& lengths = due.lengths;
+  const std::int64_t index = (next_id_ << 20U) + setup_.cell.ranks[setup_.cell.self];
+  const auto request = std::make_shared<const TracedRequest>(
+      TracedRequest{setup_.decoder->request(index, lengths),
+                    setup_.decoder->request_flops(lengths.input_tokens, lengths.output_tokens)});
+  reader_->expect(server.member,
+                  {.id = next_id_, .scheduled_ns = due.due_ns, .picked_ns = now, .traced = request});
+  post(server, {.first_id = next_id_++, .sample_bytes = {static_cast<std::uint32_t>(request->bytes.size())}},
+       request->bytes);
+}
+
+int Client::send(std::span<const load::DueSample> due, std::int64_t now) {
+  const int samples = static_cast<int>(due.size());
   ServerState& server = next_server(samples);
   // The time spent on the images of earlier messages is lag, to this one.
   if (setup_.feed != nullptr) now = now_ns();
   models::InputTimes input_times;
   if (setup_.checks_apart) server.until_check -= samples;
+  if (due.front().lengths.given()) {
+    for (const load::DueSample& sample : due) send_traced(server, sample, now);
+    return samples;
+  }
   for (int sent = 0; sent < samples;) {
     const int count = next_run(server, samples - sent);
     const Header header{.first_id = next_id_};
     for (int index = 0; index < count && setup_.feed != nullptr; ++index)
       setup_.feed->prepare(server.cursor + index, input_times);
     for (int index = 0; index < count; ++index) {
-      reader_->expect(server.member, {next_id_++, server.cursor + index, due_ns[sent++], now,
+      reader_->expect(server.member, {next_id_++, server.cursor + index, due[sent++].due_ns, now,
                                       index + 1 == count, input_times});
     }
-    post(server, header, server.cursor, count);
+    post_from_pool(server, header, server.cursor, count);
     server.cursor = (server.cursor + count) % setup_.pool.size();
   }
   return samples;
@@ -126,14 +150,19 @@ int Client::next_run(ServerState& server, int most) const {
       {most, pool.size() - server.cursor, models::check_interval - server.cursor % models::check_interval});
 }
 
-void Client::post(ServerState& server, Header header, int first, int count) {
+void Client::post_from_pool(ServerState& server, Header header, int first, int count) {
+  header.sample_bytes.resize(count);
+  for (int index = 0; index < count; ++index) header.sample_bytes[index] = setup_.pool[first + index].bytes;
+  post(server, std::move(header), setup_.pool.run(first, count));
+}
+
+void Client::post(ServerState& server, Header header, std::span<const std::byte> payload) {
+  const int count = static_cast<int>(header.sample_bytes.size());
   if (server.outstanding == 0) server.waiting_since_ns = collectives::awake_ns();
   server.outstanding += count;
   outstanding_ += count;
-  header.sample_bytes.resize(count);
-  for (int index = 0; index < count; ++index) header.sample_bytes[index] = setup_.pool[first + index].bytes;
-  const auto payload = setup_.pool.run(first, count);
-  if (server.member != setup_.cell.self) ledger_.sent_bytes += static_cast<std::int64_t>(payload.size());
+  if (server.member != setup_.cell.self && ledger_.counting())
+    ledger_.sent_bytes += static_cast<std::int64_t>(payload.size());
   exchange_.send(server.member, std::move(header), payload);
 }
 
@@ -149,7 +178,7 @@ bool Client::send_due_checks() {
     if (server.until_check > 0 || server.outstanding >= credit) continue;
     reader_->expect(server.member,
                     {.id = next_id_, .pool_index = server.check_cursor, .ends_message = true, .apart = true});
-    post(server, {.first_id = next_id_, .apart = true}, server.check_cursor, 1);
+    post_from_pool(server, {.first_id = next_id_, .apart = true}, server.check_cursor, 1);
     next_id_ += load::samples_per_request(demand_.scenario);
     server.until_check = samples_between_checks;
     server.check_cursor += models::check_interval;

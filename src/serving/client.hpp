@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "load/load_generator.hpp"
+#include "models/decoder.hpp"
 #include "serving/answer_reader.hpp"
 
 namespace hpinfer::serving {
@@ -25,6 +26,7 @@ class Client final : load::RequestSink {
     bool checks_apart = false;  ///< check samples go beside the requests, and not among them
     /// Replicas in lockstep would all route the same samples to the same experts, so each starts elsewhere.
     bool staggered = false;
+    const models::Decoder* decoder = nullptr;  ///< it makes the requests whose lengths a trace gives
   };
 
   Client(const Setup& setup, const load::Demand& demand, Exchange& exchange, Ledger& ledger);
@@ -50,12 +52,14 @@ class Client final : load::RequestSink {
   };
 
   [[nodiscard]] int room() const override;
-  int send(std::span<const std::int64_t> due_ns, std::int64_t now) override;
+  int send(std::span<const load::DueSample> due, std::int64_t now) override;
+  void send_traced(ServerState& server, const load::DueSample& due, std::int64_t now);
   [[nodiscard]] bool idle() const override { return outstanding_ == 0; }
   [[nodiscard]] bool has_inputs_left() override;
   [[nodiscard]] std::size_t least_loaded() const;
   ServerState& next_server(int samples);
-  void post(ServerState& server, Header header, int first, int count);
+  void post_from_pool(ServerState& server, Header header, int first, int count);
+  void post(ServerState& server, Header header, std::span<const std::byte> payload);
   [[nodiscard]] int next_run(ServerState& server, int most) const;
   bool send_due_checks();
   void accept(const collectives::Mailbox::Letter& answer);
@@ -73,6 +77,7 @@ class Client final : load::RequestSink {
   int unsent_ = 0;                     ///< accuracy: the first entry of the pool that no server has had
   int outstanding_ = 0;
   bool has_begun_ = false;
+  bool was_counting_ = false;
   bool said_done_ = false;
 };
 

@@ -62,8 +62,55 @@ bool TokenLedger::record(const TokenTimes& times) {
   output_tokens += times.output_tokens;
   const bool starts_late = ttft.record(times.ttft_ns);
   if (times.output_tokens <= 1) return starts_late;
+  if (times.pieces.count > 1) longest_gaps.record(times.pieces.longest_gap_ns);
   const bool is_slow = times.tpot_is_measured ? tpot.record(times.tpot_ns) : tpot.judge(times.tpot_ns);
   return starts_late || is_slow;
+}
+
+void Ledger::await_window(load::UserLoop loop) {
+  users = std::move(loop);
+  counting_ = false;
+}
+
+void Ledger::open_window(std::int64_t now_ns) {
+  opened_ns_ = now_ns;
+  counting_ = true;
+}
+
+void Ledger::close_window(std::int64_t now_ns) {
+  closed_ns_ = now_ns;
+  counting_ = false;
+  users->stop();
+}
+
+void Ledger::add_pieces(AnswerPieces& pieces, int count, std::int64_t due_ns, int output_tokens,
+                        std::int64_t now_ns) {
+  for (int piece = 0; piece < count; ++piece, ++pieces.count) {
+    const std::int64_t gap_ns = now_ns - std::exchange(pieces.last_ns, now_ns);
+    if (pieces.count > 0) pieces.longest_gap_ns = std::max(pieces.longest_gap_ns, gap_ns);
+    if (!counting_) continue;
+    ++pieces.counted;
+    if (pieces.count > 0) tokens->gaps.record(gap_ns);
+    if (users) work.add(now_ns - opened_ns_);
+  }
+  if (users) users->note_progress(due_ns, std::min(1.0 * pieces.count / output_tokens, 1.0), now_ns);
+}
+
+bool Ledger::record_tokens(const TokenTimes& times) {
+  const AnswerPieces& pieces = times.pieces;
+  // An outside server says only at the end how many tokens its pieces held.
+  if (pieces.count > 0) {
+    tokens->arrived_tokens += 1.0 * times.output_tokens * pieces.counted / pieces.count;
+  } else if (counting_) {
+    tokens->arrived_tokens += times.output_tokens;
+  }
+  return counting_ && tokens->record(times);
+}
+
+void Ledger::record_failure(std::int64_t scheduled_ns, std::int64_t now_ns, int requests) {
+  failed += requests;
+  last_answer_s = to_ms(now_ns - start_ns_) * 1e-3;
+  if (users) users->note_end(scheduled_ns, now_ns);
 }
 
 void Ledger::record(const Completion& completion) {
@@ -72,6 +119,16 @@ void Ledger::record(const Completion& completion) {
 
 bool Ledger::record(const Completion& completion, const Stages& stages) {
   const std::int64_t latency_ns = completion.answered_ns - completion.scheduled_ns;
+  if (users) {
+    users->note_end(completion.scheduled_ns, completion.answered_ns);
+    longest_request_ns = std::max(longest_request_ns, latency_ns);
+    if (!counting_) {
+      ++uncounted;
+      return false;
+    }
+    if (!completion.tokens || completion.tokens->pieces.count == 0)
+      work.add(completion.answered_ns - opened_ns_);
+  }
   records::Trace trace{.server = completion.server,
                        .request = completion.request,
                        .batch = completion.batch,
@@ -90,7 +147,10 @@ bool Ledger::record(const Completion& completion, const Stages& stages) {
   ++account.requests;
   account.scheduled_sum_s += trace.scheduled_s;
   const bool ends_late = latency.record(latency_ns);
-  if (!ends_late && !completion.tokens_late) return false;
+  if (!ends_late && !completion.tokens_late) {
+    if (completion.tokens) tokens->timely_output_tokens += completion.tokens->output_tokens;
+    return false;
+  }
   ++account.late;
   ++late;
   return true;
@@ -139,6 +199,7 @@ std::vector<records::Trace> Ledger::traces() const {
   for (records::Trace& row : rows) {
     row.rank = cell_->ranks[cell_->self];
     row.server = cell_->ranks[row.server];
+    row.scheduled_s -= to_ms(fill_ns()) * 1e-3;
   }
   return rows;
 }

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "collectives/clock_offset.hpp"
+#include "load/drift.hpp"
 #include "load/histogram.hpp"
 #include "load/load_generator.hpp"
 #include "load/statistics.hpp"
@@ -44,12 +45,21 @@ struct RoutedAnswer {
   std::vector<std::int16_t> picks;
 };
 
+/// How one answer has come so far. A piece is a token, or an outside server's event with text.
+struct AnswerPieces {
+  int count = 0;
+  int counted = 0;  ///< those that came within the window
+  std::int64_t last_ns = 0;
+  std::int64_t longest_gap_ns = 0;
+};
+
 struct TokenTimes {
   int input_tokens = 0;
   int output_tokens = 0;
   std::int64_t ttft_ns = 0;
   std::int64_t tpot_ns = 0;
   bool tpot_is_measured = true;  ///< else `tpot_ns` is the most that it can have been
+  AnswerPieces pieces;
 };
 
 /// An answered request. Times are on the client's clock.
@@ -87,8 +97,14 @@ void add_stages(Stages& total, const Stages& part, double weight);
 struct TokenLedger {
   Latencies ttft;
   Latencies tpot;
+  load::Histogram gaps;
+  load::Histogram longest_gaps;
+  // Of the samples that count.
   std::int64_t input_tokens = 0;
   std::int64_t output_tokens = 0;
+  std::int64_t timely_output_tokens = 0;
+  /// The output tokens that came within the window, whenever their answers ended.
+  double arrived_tokens = 0;
 
   /// True if the sample missed a bound.
   bool record(const TokenTimes& times);
@@ -100,6 +116,18 @@ class Ledger : public load::RequestCounts {
   Ledger(const Cell& cell, std::vector<collectives::ClockOffset> offsets, std::int64_t start_ns,
          const load::Bounds& bounds, std::size_t most_traces);
 
+  /// From now on, only what ends between `open_window` and `close_window` counts.
+  void await_window(load::UserLoop loop);
+  void open_window(std::int64_t now_ns);
+  void close_window(std::int64_t now_ns);
+  [[nodiscard]] bool counting() const { return counting_; }
+
+  /// `due_ns` is the request's, and `output_tokens` is the length that it asked for.
+  void add_pieces(AnswerPieces& pieces, int count, std::int64_t due_ns, int output_tokens,
+                  std::int64_t now_ns);
+  /// Before its request is recorded. True if the sample missed a bound.
+  bool record_tokens(const TokenTimes& times);
+  void record_failure(std::int64_t scheduled_ns, std::int64_t now_ns, int requests);
   void record(const Completion& completion);
   /// For an outside server, whose stages the client has timed itself. True if it missed a bound.
   bool record(const Completion& completion, const Stages& stages);
@@ -110,6 +138,10 @@ class Ledger : public load::RequestCounts {
   void correct_drift(std::span<const collectives::ClockOffset> offsets, std::int64_t now_ns);
 
   [[nodiscard]] std::int64_t start_ns() const { return start_ns_; }
+  [[nodiscard]] load::UserLoop* user_loop() { return users ? &*users : nullptr; }
+  /// With users: how long they filled the system, and how long the window was then open.
+  [[nodiscard]] std::int64_t fill_ns() const { return opened_ns_ - start_ns_; }
+  [[nodiscard]] std::int64_t window_ns() const { return closed_ns_ - opened_ns_; }
   [[nodiscard]] std::vector<records::Trace> traces() const;
 
   std::vector<ServerAccount> servers;  ///< by member
@@ -121,6 +153,10 @@ class Ledger : public load::RequestCounts {
   std::int64_t sent_bytes = 0;
   double last_answer_s = 0;
   double clock_uncertainty_ms = 0;
+  std::optional<load::UserLoop> users;
+  load::WorkTimeline work;  ///< with users: pieces, or else answers
+  std::int64_t uncounted = 0;
+  std::int64_t longest_request_ns = 0;
 
  private:
   void keep(const records::Trace& trace);
@@ -128,6 +164,9 @@ class Ledger : public load::RequestCounts {
   const Cell* cell_;
   std::vector<collectives::ClockOffset> offsets_;
   std::int64_t start_ns_;
+  std::int64_t opened_ns_ = start_ns_;
+  std::int64_t closed_ns_ = start_ns_;
+  bool counting_ = true;
   load::Bounds bounds_;
   std::size_t most_traces_;
   std::int64_t trace_stride_ = 1;

@@ -16,6 +16,7 @@ struct ServedCounts {
   std::atomic<std::int64_t> batched = 0;  ///< the sum of their sizes
   std::atomic<std::int64_t> busy_ns = 0;
   std::atomic<std::int64_t> input_bytes = 0;
+  bool counting = true;  ///< false outside a steady window; for the serving thread alone
 };
 
 /// One rank's part in a split model.

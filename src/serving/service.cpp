@@ -8,16 +8,15 @@
 
 namespace hpinfer::serving {
 
-void serve(Client& client, Server* server, Exchange& exchange, const Naps& naps, const Observer& observe) {
-  constexpr std::int64_t observation_gap_ns = 50'000'000;
+void serve(Client& client, Server* server, Exchange& exchange, const Naps& naps, const Observer& observer) {
   std::int64_t next_observation_ns = 0;
   while (!client.done() || !exchange.clients_done() || (server != nullptr && !server->finish())) {
     bool worked = client.step();
     exchange.progress();
     if (server != nullptr) worked |= server->step();
     if (const std::int64_t now = collectives::now_ns(); now >= next_observation_ns) {
-      next_observation_ns = now + observation_gap_ns;
-      if (!observe()) client.stop();
+      next_observation_ns = now + observer.gap_ns;
+      if (!observer.goes_on()) client.stop();
       client.check_servers_answer();
     }
     const bool computing = server != nullptr && server->computing();

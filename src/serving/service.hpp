@@ -13,10 +13,13 @@ struct Naps {
   double idle_s = 0;
 };
 
-/// Called some twenty times a second. Returning false ends the run early.
-using Observer = std::function<bool()>;
+/// What a serving loop calls between its turns.
+struct Observer {
+  std::function<bool()> goes_on;  ///< false ends the run early
+  std::int64_t gap_ns = 50'000'000;
+};
 
 /// Runs a rank's client and its server, if it has one, on this thread, until its cell has finished.
-void serve(Client& client, Server* server, Exchange& exchange, const Naps& naps, const Observer& observe);
+void serve(Client& client, Server* server, Exchange& exchange, const Naps& naps, const Observer& observer);
 
 }  // namespace hpinfer::serving

@@ -14,7 +14,8 @@ class TokenReader final : public AnswerReader {
   explicit TokenReader(const Setup& setup) : setup_(setup) { setup.ledger.expect_tokens(); }
 
   void expect(int server, const SentSample& sample) override {
-    const models::TextRequest request(setup_.pool.run(sample.pool_index, 1));
+    const models::TextRequest request(sample.traced ? sample.traced->bytes
+                                                    : setup_.pool.run(sample.pool_index, 1));
     open_.emplace(sample.id,
                   Stream{server, sample, request, kernels::checksum(std::as_bytes(request.prompt))});
   }
@@ -45,6 +46,7 @@ class TokenReader final : public AnswerReader {
     std::uint64_t checksum;  ///< of all that the model should have read so far
     std::vector<std::int32_t> tokens;
     std::int64_t first_token_ns = 0;
+    AnswerPieces pieces;
   };
 
   Stream* find(int server, std::int64_t id) {
@@ -54,7 +56,9 @@ class TokenReader final : public AnswerReader {
     return nullptr;
   }
 
-  static void add_token(Stream& stream, std::int32_t token, std::int64_t now) {
+  void add_token(Stream& stream, std::int32_t token, std::int64_t now) const {
+    if (!stream.sent.apart)
+      setup_.ledger.add_pieces(stream.pieces, 1, stream.sent.scheduled_ns, stream.request.output_tokens, now);
     if (stream.tokens.empty()) stream.first_token_ns = now;
     const auto place = static_cast<std::uint32_t>(stream.request.prompt.size() + stream.tokens.size());
     stream.tokens.push_back(token);
@@ -66,10 +70,14 @@ class TokenReader final : public AnswerReader {
     ServerAccount& account = setup_.ledger.servers[stream.server];
     const bool whole = std::ssize(stream.tokens) == stream.request.output_tokens;
     if (!whole || end.checksum != stream.checksum) ++account.wrong_checksums;
+    if (stream.sent.traced) {
+      account.flops += stream.sent.traced->flops;
+      return;
+    }
     const models::SamplePool::Entry& sample = setup_.pool[stream.sent.pool_index];
     if (sample.check_sample >= 0) check_logits(stream.server, sample.check_sample, end);
     if (setup_.feed != nullptr) setup_.feed->keep_tokens(stream.sent.pool_index, stream.tokens);
-    if (!stream.sent.apart) account.flops += sample.flops;
+    if (!stream.sent.apart && setup_.ledger.counting()) account.flops += sample.flops;
   }
 
   void check_logits(int server, int check_sample, const TokenAnswer::End& end) {
@@ -85,8 +93,9 @@ class TokenReader final : public AnswerReader {
         .input_tokens = static_cast<int>(stream.request.prompt.size()),
         .output_tokens = static_cast<int>(stream.tokens.size()),
         .ttft_ns = stream.first_token_ns - stream.sent.scheduled_ns,
-        .tpot_ns = (now - stream.first_token_ns) / std::max<std::int64_t>(std::ssize(stream.tokens) - 1, 1)};
-    const bool late = setup_.ledger.tokens->record(times);
+        .tpot_ns = (now - stream.first_token_ns) / std::max<std::int64_t>(std::ssize(stream.tokens) - 1, 1),
+        .pieces = stream.pieces};
+    const bool late = setup_.ledger.record_tokens(times);
     // Only a stream has requests of several samples, and it has one request out at a time.
     if (++samples_ended_ % setup_.request_samples != 0) return;
     setup_.ledger.record({.server = stream.server,

@@ -75,7 +75,7 @@ bool TokenServer::start_steps() {
 void TokenServer::accept(const Delivery& delivery) {
   std::span<const std::byte> payload = delivery.payload;
   std::int64_t id = delivery.header.first_id;
-  counts_.input_bytes += std::ssize(payload);
+  if (counts_.counting) counts_.input_bytes += std::ssize(payload);
   for (const std::uint32_t size : delivery.header.sample_bytes) {
     const models::TextRequest request(payload.first(size));
     payload = payload.subspan(size);
@@ -134,7 +134,7 @@ void TokenServer::stream_tokens(const TokenScheduler::ScheduledStep& plan, const
     end.timing.computed_ns = now;
     end.timing.compute_ns = now - ticket.began_ns;
     answer.ends.push_back(std::move(end));
-    if (!ticket.apart) ++counts_.samples;
+    if (!ticket.apart && counts_.counting) ++counts_.samples;
     tickets_.erase(purpose.key);
   }
   for (const auto& [client, answer] : answers) exchange_.answer(client, answer);
@@ -149,6 +149,7 @@ void TokenServer::count_step(const Flight& flight, const MergedReport& report) {
   const std::int64_t now = now_ns();
   const double added_s = 1e-9 * static_cast<double>(now - std::max(flight.began_ns, last_ended_ns_));
   last_ended_ns_ = now;
+  if (!counts_.counting) return;
   steps_.active_s += added_s;
 
   const std::vector<TokenScheduler::Purpose>& purposes = flight.plan.purposes;

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <map>
 #include <string_view>
 
@@ -41,6 +42,9 @@ std::string_view what_replies_did(Doubt doubt) {
     case Doubt::ended_early:
       return "ended before max_tokens, as they do on a server without ignore_eos. Only the tokens that came "
              "are counted, so the work is the server's choice and not that of other servers";
+    case Doubt::ran_over:
+      return "went on past max_tokens, as they do where reasoning has no limit. All their tokens are "
+             "counted, so the work is the server's choice and not that of other servers";
   }
   return {};
 }
@@ -53,6 +57,18 @@ std::int64_t untimed_streams(const TestResult& test) {
   for (const records::ErrorRow& row : test.endpoint->doubts)
     count += row.kind == name_of(Doubt::one_piece) || row.kind == name_of(Doubt::no_text) ? row.count : 0;
   return count;
+}
+
+std::optional<std::string> note_on_lengths(const TestResult& test) {
+  const auto is_of_length = [](const records::ErrorRow& row) {
+    return row.kind == name_of(Doubt::ended_early) || row.kind == name_of(Doubt::ran_over);
+  };
+  if (std::ranges::none_of(test.endpoint->doubts, is_of_length)) return std::nullopt;
+  return fmt::format(
+      "The answers did not have the lengths that were asked for. This test is measured at those that the "
+      "servers gave: "
+      "{:.0f} tokens in and {:.0f} out, on average.",
+      *test.tokens->mean_input_tokens, *test.tokens->mean_output_tokens);
 }
 
 std::vector<std::string> doubt_notes(const records::EndpointFigures& endpoint) {

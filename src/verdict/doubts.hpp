@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -14,5 +15,8 @@ std::int64_t untimed_streams(const TestResult& test);
 
 /// A note for each kind of doubt.
 std::vector<std::string> doubt_notes(const records::EndpointFigures& endpoint);
+
+/// Where the servers chose the lengths of answers: what was measured.
+std::optional<std::string> note_on_lengths(const TestResult& test);
 
 }  // namespace hpinfer::verdict

@@ -110,6 +110,8 @@ Texts server_troubles(const TestResult& test) {
                                   endpoint.gave_up ? ", until a client gave up" : ""));
   }
   add_findings(reasons, test, [&](const ServerRow& server) {
+    // Users' bounds only count the goodput.
+    if (test.users) return std::string();
     if (server.requests + server.failed == 0 && !test.settings.for_accuracy())
       return std::string("got no request");
     if (static_cast<double>(server.late) <= most_late_share * static_cast<double>(server.requests))

@@ -89,7 +89,9 @@ Limit batch_limit(const TestResult& test, Hosts hosts) {
 
 Limit limit_of(const TestResult& test, Hosts hosts) {
   if (!test.stages) return {"none", "No limit shows, since no request was answered."};
-  if (is_limited_by_its_load(test)) {
+  const bool users_mostly_think = test.utilisation < saturated_share && test.users &&
+                                  test.users->mean_think_s > test.latency->mean_ms * 1e-3;
+  if (is_limited_by_its_load(test) || users_mostly_think) {
     return {"offered load",
             fmt::format("The offered load is the limit: it keeps the devices busy for {} of the time.",
                         percent(test.utilisation))};

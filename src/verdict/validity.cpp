@@ -12,6 +12,7 @@
 #include "verdict/accuracy.hpp"
 #include "verdict/doubts.hpp"
 #include "verdict/endpoint_verdict.hpp"
+#include "verdict/steadiness.hpp"
 
 namespace hpinfer::verdict {
 namespace {
@@ -36,8 +37,8 @@ void add_rank_findings(std::vector<std::string>& reasons, const TestResult& test
 }
 
 Finding miscounted(const RankRow& row) {
-  if (row.issued == row.requests + row.failed) return std::nullopt;
-  return fmt::format("sent {} requests and got {} answers", row.issued, row.requests);
+  if (row.issued == row.requests + row.failed + row.uncounted) return std::nullopt;
+  return fmt::format("sent {} requests and got {} answers", row.issued, row.requests + row.uncounted);
 }
 
 Finding misaddressed(const RankRow& row) {
@@ -72,7 +73,9 @@ Finding mispicked(const RankRow& row, const TestResult& test) {
 
 Finding unchecked(const RankRow& row, const TestResult& test) {
   const bool checked = row.served > 0 && (!test.residual_limit || row.probes > 0);
-  if (!row.serves || checked) return std::nullopt;
+  // Few users leave some servers without work.
+  const bool rested = test.users && row.served == 0;
+  if (!row.serves || checked || rested) return std::nullopt;
   return "got too few requests for its answers to be checked";
 }
 
@@ -122,6 +125,10 @@ void object_to_few_requests(TestResult& test, const std::string& shortfall) {
   const double duration_s = load::duration_for_s(
       std::max(*test.requests_required, rate_picked ? load::requests_required(0.99, 1) : 0),
       test.rate_offered_per_s.value_or(static_cast<double>(test.requests) / test.duration_s));
+  if (test.settings.replays_trace()) {
+    test.reasons.push_back(shortfall + ": replay more of the trace");
+    return;
+  }
   test.duration_needed_s = duration_s;
   test.reasons.push_back(fmt::format(
       "{0}: at this rate, use a duration of {1:.0f} s or more (--duration {1:.0f})", shortfall, duration_s));
@@ -267,6 +274,7 @@ void judge(TestResult& test, std::span<const std::string> hosts) {
   judge_real_samples(test);
   if (test.settings.scenario == Scenario::server) judge_server(test, hosts);
   if (load::is_stream(test.settings.scenario)) judge_stream(test);
+  if (test.users) judge_steadiness(test);
   test.valid = test.reasons.empty();
 }
 

@@ -13,6 +13,8 @@
 namespace hpinfer::workloads {
 namespace {
 
+constexpr double longest_batch_for_users_s = 0.5;
+
 class BatchWorkload final : public Workload {
  public:
   BatchWorkload(Team& team, Hardware& hardware, const RankTest& test, const models::Precision& precision)
@@ -86,8 +88,10 @@ class BatchWorkload final : public Workload {
     const TestSettings& settings = test_->settings;
     const bool bounded = settings.scenario == Scenario::server;
     // Offline ends by draining a few batches, which should be a small part of it.
-    const double limit_s =
-        bounded ? serving::batch_limit_s(*settings.latency_bound_ms) : settings.duration_s / 10;
+    double limit_s = settings.duration_s / 10;
+    if (bounded) limit_s = serving::batch_limit_s(*settings.latency_bound_ms);
+    // No draining counts, and the same users must get the same service in a run of any length.
+    if (settings.scenario == Scenario::users) limit_s = longest_batch_for_users_s;
     extend_curve(*curve_, *engine_, *pool_, test_->largest_batch, limit_s, !settings.batch,
                  team_.heartbeat());
     if (settings.batch && !bounded) return *settings.batch;

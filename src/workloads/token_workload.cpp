@@ -5,6 +5,7 @@
 #include <set>
 
 #include "kernels/bandwidth/read_bandwidth.hpp"
+#include "preflight/model_split.hpp"
 #include "serving/batching.hpp"
 #include "serving/token_server.hpp"
 #include "workloads/model_links.hpp"
@@ -74,7 +75,8 @@ class TokenWorkload final : public Workload {
     const TestSettings& settings = test.settings;
     limits_ = engine_limits_;
     // A sequence waits for one whole step to pass all stages for each token, whatever else is in that step.
-    if (settings.tpot_bound_ms) limits_.step_rows = curve_.largest_within(0.8e-3 * *settings.tpot_bound_ms);
+    if (settings.tpot_bound_ms && settings.scenario == Scenario::server)
+      limits_.step_rows = curve_.largest_within(0.8e-3 * *settings.tpot_bound_ms);
     limits_.sequences = std::min(test.largest_batch, settings.batch.value_or(fitting_sequences()));
     limits_.step_rows = std::max(limits_.step_rows, limits_.step_sequences());
   }
@@ -204,13 +206,14 @@ class TokenWorkload final : public Workload {
     }
   }
 
-  /// As many as the cache holds, but few enough that draining them is a small part of the test.
+  /// As many as the cache holds, but few enough that draining them is a small part of a test that counts it.
   [[nodiscard]] int fitting_sequences() const {
+    const int held = preflight::typical_requests_in(decoder_, limits_.pages);
+    if (test_->settings.scenario == Scenario::users) return held;
     const int tokens = decoder_.typical_request_tokens();
     const double rows_in_flight = 1.0 * limits_.step_rows * limits_.steps_in_flight;
     const double request_s = curve_.seconds(limits_.step_rows) / rows_in_flight * tokens;
-    const double most = std::min({test_->settings.duration_s / 4 / request_s, rows_in_flight,
-                                  1.0 * limits_.pages / models::pages_for(tokens)});
+    const double most = std::min({test_->settings.duration_s / 4 / request_s, rows_in_flight, 1.0 * held});
     return std::max(static_cast<int>(most), 1);
   }
 

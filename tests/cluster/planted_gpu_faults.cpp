@@ -67,18 +67,19 @@ ncclResult_t planted_join(ncclComm_t* communicator, int ranks, ncclUniqueId id, 
 }
 
 PLANT(serve,
-      "_ZN7hpinfer7serving5serveERNS0_6ClientEPNS0_6ServerERNS0_8ExchangeERKNS0_4NapsERKSt8functionIFbvEE",
+      "_ZN7hpinfer7serving5serveERNS0_6ClientEPNS0_6ServerERNS0_8ExchangeERKNS0_4NapsERKNS0_8ObserverE",
       decltype(serving::serve));
 void planted_serve(serving::Client& client, serving::Server* server, serving::Exchange& exchange,
-                   const serving::Naps& naps, const serving::Observer& observe) {
-  real_serve(client, server, exchange, naps, [&] {
+                   const serving::Naps& naps, const serving::Observer& observer) {
+  const auto goes_on = [&] {
     if (planted("link-dies")) emulator::links_are_cut = true;
     if (planted("launch-failure")) {
       fake_gpu().xids = {13};
       emulator::fail_device(cudaErrorLaunchFailure);
     }
-    return observe();
-  });
+    return observer.goes_on();
+  };
+  real_serve(client, server, exchange, naps, {goes_on, observer.gap_ns});
 }
 
 // NOLINTEND(misc-use-internal-linkage)

@@ -61,6 +61,15 @@ def test_two_replicas_of_a_split_model_in_every_scenario_over_both_transports(cl
     assert {test["tokens"]["replicas"] for test in job.result["tests"]} == {2}
 
 
+def test_users_of_a_whole_and_of_a_split_model(cluster):
+    users = "--scenario users --concurrency 4 --duration 0.5 --min-requests 8 --transport nccl"
+    for model, gpus in [("--model bert --batch 2", (2, 1)), (f"{SHORT_ANSWERS} --tensor-parallel 2", (2, 2))]:
+        test = cluster(f"run {model} {users}", gpus).test
+        assert all("never became steady" in why for why in test["reasons"])
+        assert test["requests"] >= 8 and test["residual"] < test["residual_limit"]
+        assert test["serving_devices"] == gpus[0] * gpus[1]
+
+
 def test_the_probes_of_one_gpu(cluster):
     job = cluster("run --probe gemm,memory,host-device,burn --duration 0.2", (1, 1))
     assert job.status == 0, job.stdout + job.stderr

@@ -44,10 +44,10 @@ class Generator : public testing::Test, RequestSink {
   int room() const override { return std::min(batch, places - in_flight); }
   bool idle() const override { return in_flight == 0; }
   bool has_inputs_left() override { return counts.issued < inputs; }
-  int send(std::span<const std::int64_t> due_ns, std::int64_t now_ns) override {
-    EXPECT_THAT(due_ns, Each(testing::Le(now_ns)));
-    due_times.insert(due_times.end(), due_ns.begin(), due_ns.end());
-    in_flight += messages.emplace_back(due_ns.size());
+  int send(std::span<const DueSample> samples, std::int64_t now_ns) override {
+    EXPECT_THAT(samples, Each(testing::Field(&DueSample::due_ns, testing::Le(now_ns))));
+    for (const DueSample& sample : samples) due_times.push_back(sample.due_ns);
+    in_flight += messages.emplace_back(samples.size());
     return messages.back();
   }
 

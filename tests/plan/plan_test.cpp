@@ -157,7 +157,7 @@ TEST(Plan, TokenKeysApplyToLanguageModelsAlone) {
   four.tensor_parallel = 4;
   EXPECT_THAT(settings_of("", typed), ElementsAre(TestSettings{.scenario = Scenario::server}, fewest, four));
   EXPECT_THAT(plan_of("", {{"model", "llama-tiny"}, {"ttft_bound", "5"}}).warnings,
-              ElementsAre(HasSubstr("applies only to language models in the server scenario")));
+              ElementsAre(HasSubstr("applies only to language models in the server and users scenarios")));
 }
 
 TEST(Plan, BlamesWhatALanguageModelCannotTake) {

@@ -43,13 +43,17 @@ std::map<std::string_view, Change> changes() {
           {"expert_parallel", {plain, "2", "ECB"}},
           {"pipeline_parallel", {plain, "2", "ECB"}},
           {"routing", {plain, "skewed", "MECB"}},
-          {"input_tokens", {plain, "8", "MECBO"}},
+          {"input_tokens", {plain, "8-16", "MECBO"}},
           {"output_tokens", {plain, "8", "MECBO"}},
           {"batch", {plain, "8", "CB"}},
           {"served_model", {outside, "ranker", "CBO"}},
           {"tensors", {outside, "x:FP32:1", "CO"}},
           {"encoding", {outside, "json", "CO"}},
           {"concurrency", {outside, "8", "CO"}},
+          {"think_time", {{.scenario = Scenario::users}, "8", "BO"}},
+          {"server_gpus", {outside, "8", "O"}},
+          {"arrivals", {server, "bursty:2", "BO"}},
+          {"trace_speed", {{.scenario = Scenario::server, .arrivals = "trace.csv"}, "8", "B"}},
           {"request_timeout", {outside, "8", "O"}},
           {"duration", {plain, "8", ""}},
           {"min_requests", {plain, "8", ""}},
@@ -96,6 +100,15 @@ TEST(Keys, TwoReachTheEngineOnlyWhereItIsBuiltOnThem) {
   EXPECT_EQ(effects_of(find_key("placement"), {}, "clients:1"), "ECB");
 }
 
+TEST(Keys, ATraceBringsItsOwnRequests) {
+  EXPECT_EQ(effects_of(find_key("arrivals"), {.scenario = Scenario::server}, "trace.csv"), "MECBO");
+}
+
+TEST(Keys, OtherUsersOrAnotherRangeAreOtherWork) {
+  EXPECT_EQ(effects_of(find_key("concurrency"), {.scenario = Scenario::users, .concurrency = 4}, "8"), "CB");
+  EXPECT_EQ(effects_of(find_key("output_tokens"), {.output_tokens = 8}, "8-16"), "MECB");
+}
+
 TEST(Keys, ABaselineThatNamesNoStagesFitsARunOfOne) {
   EXPECT_EQ(baseline_identity({.expert_parallel = 1, .pipeline_parallel = 1}), baseline_identity({}));
 }
@@ -116,7 +129,8 @@ TEST(Keys, EachShowsInADescriptionThatReadsBack) {
 }
 
 TEST(Keys, EverySettingBelongsToOne) {
-  std::vector<std::string> stored{"clients"};  // a part of placement
+  // Parts of the placement and of ranges.
+  std::vector<std::string> stored{"clients", "most_input_tokens", "most_output_tokens"};
   for (const Key& key : keys()) stored.push_back(key.field.stored_name());
   EXPECT_THAT(stored, testing::UnorderedElementsAreArray(boost::pfr::names_as_array<TestSettings>()));
 }

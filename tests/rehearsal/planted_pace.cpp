@@ -58,10 +58,10 @@ probes::Measurements planted_gemm(probes::Session& session) {
 
 /// A spinning loop takes no virtual time, so each of its turns is given that of a busy host's.
 PLANT(serve,
-      "_ZN7hpinfer7serving5serveERNS0_6ClientEPNS0_6ServerERNS0_8ExchangeERKNS0_4NapsERKSt8functionIFbvEE",
+      "_ZN7hpinfer7serving5serveERNS0_6ClientEPNS0_6ServerERNS0_8ExchangeERKNS0_4NapsERKNS0_8ObserverE",
       decltype(serving::serve));
 void planted_serve(serving::Client& client, serving::Server* server, serving::Exchange& exchange,
-                   const serving::Naps& /*naps*/, const serving::Observer& observe) {
+                   const serving::Naps& /*naps*/, const serving::Observer& observer) {
   class PacedServer final : public serving::Server {
    public:
     explicit PacedServer(Server& server) : server_(server) {}
@@ -78,7 +78,7 @@ void planted_serve(serving::Client& client, serving::Server* server, serving::Ex
    private:
     Server& server_;
   } paced(*server);
-  real_serve(client, &paced, exchange, {}, observe);
+  real_serve(client, &paced, exchange, {}, observer);
 }
 
 // NOLINTEND(misc-use-internal-linkage)

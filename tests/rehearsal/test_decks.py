@@ -111,6 +111,20 @@ def test_the_pace_is_the_h100s(tmp_path):
     assert rates == [pytest.approx(37_024, rel=0.01), pytest.approx(4_644, rel=0.08)]
 
 
+def test_the_users_rate_is_the_same_in_a_run_five_times_as_long(tmp_path):
+    options = "--model llama3.1-8b --scenario users --input-tokens 1024 --output-tokens 256 --concurrency 4,96"
+    finish(start(*options.split(), "--duration", "8,40", "-o", tmp_path / "users.h5"))
+    tests = shown(tmp_path / "users.h5")["tests"]
+    for short, long in (tests[:2], tests[2:]):
+        assert short["tokens_per_s"] == pytest.approx(long["tokens_per_s"], rel=0.03)
+        assert short["ttft_ms"]["p90"] == pytest.approx(long["ttft_ms"]["p90"], rel=0.1)
+        assert short["settings"]["batch"] == long["settings"]["batch"]
+        in_flight = long["tokens_per_s"] / 256 * long["latency_ms"]["mean"] / 1e3
+        assert in_flight == pytest.approx(long["settings"]["concurrency"], rel=0.01)
+    # In a convoy, the last of 96 prompts would wait for all the others.
+    assert tests[3]["ttft_ms"]["p99"] < 4 * tests[1]["ttft_ms"]["p50"]
+
+
 def test_the_score_is_ranked_and_drawn_but_never_beside_measurements(official, tmp_path):
     measured = published()[0]
     publish(official, tmp_path / "copy.h5")

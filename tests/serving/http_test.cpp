@@ -70,6 +70,28 @@ TEST(Reply, IsRefusedIfItWouldStallTheClient) {
     EXPECT_EQ(failure_of([&] { read_tf_serving(body); }), "malformed");
 }
 
+TEST(Completion, EventsThatDifferOnlyInTheirTextAreReadAsAnyOther) {
+  const auto read = [](const std::vector<std::string>& deltas) {
+    CompletionReader reader;
+    for (const std::string& delta : deltas)
+      reader.feed(R"(data: {"choices":[{"delta":{)" + delta + "}}]}\n\n", 0);
+    reader.feed(R"(data: {"usage":{"completion_tokens":9}})"
+                "\n\ndata: [DONE]\n\n",
+                0);
+    const CompletionReply reply = reader.finish("", 0);
+    return std::pair(reply.text, reply.text_bytes);
+  };
+  EXPECT_EQ(read({R"("reasoning":"hm")", R"("reasoning":"well")", R"("content":"a")", R"("content":"b c")",
+                  R"("content":"\"\n")", R"("content":"\u00e9")", R"("content":"é")",
+                  R"("content":"content")", R"("content":"")"}),
+            std::pair(std::string("ab c\"\néécontent"), std::size_t{23}));
+  // It starts and ends like the first, and has another member between.
+  EXPECT_EQ(read({R"("content":"a")", R"("content":"b","reasoning":"cd")"}),
+            std::pair(std::string("ab"), std::size_t{4}));
+  EXPECT_THROW(read({R"("content":"a")", R"("content":"b\")"}), Failure);
+  EXPECT_THROW(read({R"("content":"a")", "\"content\":\"\xff\""}), Failure);
+}
+
 TEST(Completion, TimesRunFromTheFirstTextToTheLastChoice) {
   CompletionReader reader;
   reader.feed("data: {\"choices\":[]}\n\ndata: {\"choices\":[{\"te", 10);

@@ -1,4 +1,4 @@
-"""An inference server on loopback that speaks all three protocols, and misbehaves as a test tells it to."""
+"""An inference server on loopback that speaks all the protocols, and misbehaves as a test tells it to."""
 
 import contextlib
 import itertools

@@ -57,6 +57,7 @@ def workplace(tmp_path_factory):
         Image.new("RGB", (8, 8)).save(folder / images / "a.jpg")
     deck = (ROOT / "inputs/small.toml").read_text()
     texts = {"val_map.txt": "a.jpg 0", "ids.jsonl": "[1, 2]", "user.conf": "*.Server.target_qps = 100"}
+    texts["trace.csv"] = "time_s\n" + "".join(f"{second}\n" for second in range(3000))
     for name, text in {**texts, "mine.toml": deck, "deck.toml": deck}.items():
         (folder / name).write_text(text)
     small_resnet(folder / "microsoft/resnet-50")

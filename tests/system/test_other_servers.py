@@ -8,15 +8,13 @@ import re
 import socket
 import subprocess
 import sys
-import time
-import urllib.request
-from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pytest
 from downloads import cannot_download
 from gguf_llama import write_gguf
 from mock_server import token, usage
+from server_process import serving
 from small_models import small_bert, small_llama, small_resnet
 
 HERE = Path(__file__).parent
@@ -28,36 +26,6 @@ BRIEF = "--duration 0.3 --concurrency 2"
 def installed_servers():
     if not (SERVERS / "kserve").is_dir():
         cannot_download("the servers are missing; scripts/setup --tests installs them")
-
-
-@contextmanager
-def serving(command, port_option, ready_path, folder, **variables):
-    """Gives the URL, and the text of a page."""
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    url = f"http://127.0.0.1:{port}"
-    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-
-    def page(path):
-        return direct.open(url + path, timeout=60).read().decode()
-
-    with (
-        (folder / "log").open("w") as log,
-        subprocess.Popen(
-            [*command, port_option, str(port)], stdout=log, stderr=log, env=os.environ | variables
-        ) as server,
-    ):
-        try:
-            deadline = time.monotonic() + 280
-            while True:
-                assert server.poll() is None and time.monotonic() < deadline, (folder / "log").read_text()
-                with suppress(OSError):
-                    page(ready_path)
-                    break
-                time.sleep(0.1)
-            yield url, page
-        finally:
-            server.kill()
 
 
 @pytest.fixture(scope="module")
@@ -125,6 +93,14 @@ def test_llama_cpp_answers_as_the_host_does(run, llama_cpp, folder):
     small_llama(folder / "other-llama", seed=2)
     job = run(f"{options} --model {folder}/other-llama")
     assert job.status == 1 and "failed the output check" in job.test["reasons"][0]
+
+
+def test_llama_cpp_chats_at_the_asked_lengths(run, llama_cpp, folder):
+    options = f"--endpoint {llama_cpp[0]} --protocol openai-chat --model {folder}/llama"
+    test = run(f"{options} --input-tokens 200 --output-tokens 7 {BRIEF}").test
+    assert (test["verdict"], test["endpoint"]["checked"]) == ("VALID", True), test["reasons"]
+    assert test["tokens"]["mean_input_tokens"] == pytest.approx(200, abs=4)
+    assert test["tokens"]["mean_output_tokens"] == 7
 
 
 def test_a_server_without_usable_logprobs_is_not_checked(run, mock_server, tmp_path):

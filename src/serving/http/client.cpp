@@ -11,7 +11,6 @@ namespace {
 
 using collectives::now_ns;
 
-constexpr std::int64_t observation_gap_ns = 50'000'000;
 /// Replies wait while requests are packed, so packing takes turns with reading.
 constexpr std::int64_t longest_turn_ns = 100'000;
 /// A test with one failure is invalid already, and more of the same tell nothing new.
@@ -34,6 +33,7 @@ class Client::Run final : load::RequestSink {
     for (const ServerShare& share : shares) {
       int slots = share.slots;
       if (demand.scenario == Scenario::server) slots = concurrency > 0 ? std::max(slots, 1) : most;
+      if (demand.scenario == Scenario::users) slots = demand.users;
       if (load::is_stream(demand.scenario)) slots = query_samples();
       load_share += demand.scenario == Scenario::offline ? 1.0 * slots / concurrency : share.load_share;
       lanes_.push_back({.slots = slots});
@@ -41,25 +41,27 @@ class Client::Run final : load::RequestSink {
     }
     setup_.traffic.open(ledger);
     load::RequestSink& sink = *this;
-    generator_.emplace(load::LoadGenerator::Setup{demand, load_share, setup_.rank, ledger.start_ns()}, sink,
-                       ledger);
+    generator_.emplace(
+        load::LoadGenerator::Setup{demand, load_share, setup_.rank, ledger.start_ns(), ledger.user_loop()},
+        sink, ledger);
   }
 
-  ClientCounts run(const Observer& observe) {
-    const std::int64_t idle_before_ns = client_.connections_.idle_ns();
+  ClientCounts run(const Observer& observer) {
     std::int64_t next_observation_ns = 0;
     for (;;) {
-      const std::int64_t patience_ns = issue();
+      const std::int64_t patience_ns = std::min(issue().value_or(observer.gap_ns), observer.gap_ns);
       if (!generator_->issuing() && idle()) break;
       const std::vector<Call*>& ended = client_.connections_.wait(patience_ns);
       const std::int64_t now = now_ns();
       for (const Call* call : ended) land(client_.flights_[call->tag], now);
       if (now < next_observation_ns) continue;
-      next_observation_ns = now + observation_gap_ns;
-      if (!observe()) break;
+      next_observation_ns = now + observer.gap_ns;
+      tally_busy_time();
+      if (!observer.goes_on()) break;
     }
-    const auto idle_ns = static_cast<double>(client_.connections_.idle_ns() - idle_before_ns);
-    if (ledger_.issued > 0) counts_.busy = 1 - idle_ns / elapsed_ns(now_ns());
+    tally_busy_time();
+    if (ledger_.issued > 0 && counted_.all_ns > 0)
+      counts_.busy = 1 - static_cast<double>(counted_.idle_ns) / static_cast<double>(counted_.all_ns);
     counts_.held = ledger_.held;
     return std::move(counts_);
   }
@@ -77,10 +79,18 @@ class Client::Run final : load::RequestSink {
     bool failed = false;
     bool tokens_late = false;
   };
+  struct Clocks {
+    std::int64_t all_ns = 0;
+    std::int64_t idle_ns = 0;
+  };
 
   [[nodiscard]] int query_samples() const { return load::samples_per_request(demand_.scenario); }
-  [[nodiscard]] double elapsed_ns(std::int64_t now) const {
-    return static_cast<double>(now - ledger_.start_ns());
+
+  void tally_busy_time() {
+    const Clocks before = std::exchange(latest_, {now_ns(), client_.connections_.idle_ns()});
+    if (!ledger_.counting()) return;
+    counted_.all_ns += latest_.all_ns - before.all_ns;
+    counted_.idle_ns += latest_.idle_ns - before.idle_ns;
   }
 
   /// The least loaded that has room, if any has; of equals, each in turn.
@@ -94,11 +104,11 @@ class Client::Run final : load::RequestSink {
     return best;
   }
 
-  /// Returns how long the client may wait for replies before it is called again.
-  std::int64_t issue() {
+  /// Returns how long the client may wait for replies before it is called again, if there is a limit.
+  std::optional<std::int64_t> issue() {
     const std::int64_t began_ns = now_ns();
     for (std::int64_t now = began_ns; now - began_ns <= longest_turn_ns; now = now_ns()) {
-      if (!generator_->issue(now)) return generator_->wait_ns(now).value_or(observation_gap_ns);
+      if (!generator_->issue(now)) return generator_->wait_ns(now);
     }
     return 0;
   }
@@ -111,13 +121,13 @@ class Client::Run final : load::RequestSink {
   [[nodiscard]] bool idle() const override { return in_flight_ == 0; }
   [[nodiscard]] bool has_inputs_left() override { return next_input_ < demand_.min_requests; }
 
-  int send(std::span<const std::int64_t> due_ns, std::int64_t now) override {
+  int send(std::span<const load::DueSample> due, std::int64_t now) override {
     last_lane_ = *least_loaded();
-    const int samples = static_cast<int>(due_ns.size());
-    if (!load::is_stream(demand_.scenario)) return start_call(samples, due_ns.front(), now);
+    const int samples = static_cast<int>(due.size());
+    if (!load::is_stream(demand_.scenario)) return start_call(samples, due.front(), now);
     query_ = {};
     for (int left = samples; left > 0; ++query_.in_flight)
-      left -= start_call(std::min(left, setup_.batch), due_ns.front(), now_ns());
+      left -= start_call(std::min(left, setup_.batch), due.front(), now_ns());
     return samples;
   }
 
@@ -139,19 +149,20 @@ class Client::Run final : load::RequestSink {
   }
 
   /// Returns the count of samples sent.
-  int start_call(int samples, std::int64_t scheduled_ns, std::int64_t now) {
+  int start_call(int samples, const load::DueSample& due, std::int64_t now) {
     const std::size_t lane = last_lane_;
     Flight& flight = client_.free_flight();
     flight.lane = lane;
     flight.number = ledger_.issued;
-    flight.scheduled_ns = scheduled_ns;
+    flight.scheduled_ns = due.due_ns;
     flight.picked_ns = now;
     flight.input_times = {};
     pick(lanes_[lane], samples, flight.picks);
+    for (Pick& picked : flight.picks) picked.due = due;
     flight.request->prepare(flight.picks, flight.input_times);
     flight.request->pack(setup_.servers[lane], client_.next_id_++ * setup_.ranks + setup_.rank);
     flight.packed_ns = now_ns();
-    ledger_.sent_bytes += std::ssize(flight.request->call.body);
+    if (ledger_.counting()) ledger_.sent_bytes += std::ssize(flight.request->call.body);
     client_.connections_.start(flight.request->call);
     ++lanes_[lane].in_flight;
     ++in_flight_;
@@ -162,8 +173,10 @@ class Client::Run final : load::RequestSink {
     const Call& call = flight.request->call;
     --lanes_[flight.lane].in_flight;
     --in_flight_;
-    counts_.connections += call.connections_opened();
-    counts_.received_bytes += static_cast<std::int64_t>(call.received_bytes());
+    if (ledger_.counting()) {
+      counts_.connections += call.connections_opened();
+      counts_.received_bytes += static_cast<std::int64_t>(call.received_bytes());
+    }
     std::optional<Reply> reply;
     try {
       call.require_success();
@@ -186,6 +199,8 @@ class Client::Run final : load::RequestSink {
 
   void count_failure(ServerCounts& server, const Failure& failure) {
     tally(server.errors, failure.kind, failure.what());
+    const bool warms_up = demand_.scenario == Scenario::offline && !demand_.counts;
+    if (warms_up && failure.is_refusal() && counts_.replies == 0) generator_->stop();
     ++failures_in_a_row_;
     if (failures_in_a_row_ < most_failures_in_a_row || !generator_->issuing()) return;
     counts_.gave_up = true;
@@ -211,9 +226,8 @@ class Client::Run final : load::RequestSink {
     }
     ServerCounts& server = counts_.servers[flight.lane];
     if (failed) {
-      ledger_.failed += requests;
+      ledger_.record_failure(flight.scheduled_ns, completion.answered_ns, requests);
       server.row.failed += requests;
-      ledger_.last_answer_s = elapsed_ns(completion.answered_ns) * 1e-9;
       return;
     }
     const auto [ingest_ns, preprocess_ns] = flight.input_times;
@@ -225,6 +239,7 @@ class Client::Run final : load::RequestSink {
                         .unpack_ms = to_ms(completion.answered_ns - received_ns + reply->reading_ns)};
     for (int request = 0; request < requests; ++request, ++completion.request)
       server.row.late += ledger_.record(completion, stages) ? 1 : 0;
+    if (!ledger_.counting()) return;
     server.row.requests += requests;
     server.latency_sum_ms += requests * to_ms(completion.answered_ns - flight.scheduled_ns);
     served_.samples += requests * query_samples();
@@ -234,6 +249,12 @@ class Client::Run final : load::RequestSink {
     ServerCounts& server = counts_.servers[flight.lane];
     server.row.wrong_ids += reply.wrong_id ? 1 : 0;
     for (const double error : reply.output_errors) server.add_check(error);
+    if (reply.tokens) {
+      completion.tokens = reply.tokens;
+      completion.tokens->ttft_ns = reply.first_token_ns - flight.scheduled_ns;
+      completion.tokens_late = ledger_.record_tokens(*completion.tokens);
+    }
+    if (!ledger_.counting()) return;
     for (const auto& [kind, evidence] : reply.doubts) tally(server.doubts, name_of(kind), evidence);
     ++counts_.replies;
     counts_.timed_replies += reply.server_ms ? 1 : 0;
@@ -247,11 +268,7 @@ class Client::Run final : load::RequestSink {
         counts_.predictions.push_back(
             {.sample = static_cast<int>(picked.sample), .output = reply.predictions[index]});
     }
-    if (!reply.tokens) return;
     if (reply.cached_tokens) counts_.cached_tokens = counts_.cached_tokens.value_or(0) + *reply.cached_tokens;
-    completion.tokens = reply.tokens;
-    completion.tokens->ttft_ns = reply.first_token_ns - flight.scheduled_ns;
-    completion.tokens_late = ledger_.tokens->record(*completion.tokens);
   }
 
   Client& client_;
@@ -264,6 +281,8 @@ class Client::Run final : load::RequestSink {
   std::size_t last_lane_ = 0;
   std::optional<load::LoadGenerator> generator_;
   Query query_;
+  Clocks latest_{ledger_.start_ns(), client_.connections_.idle_ns()};
+  Clocks counted_;
   std::int64_t next_input_;
   int in_flight_ = 0;
   int failures_in_a_row_ = 0;
@@ -281,8 +300,8 @@ Client::Flight& Client::free_flight() {
 }
 
 ClientCounts Client::run(const load::Demand& demand, int concurrency, Ledger& ledger, ServedCounts& served,
-                         const Observer& observe) {
-  return Run(*this, demand, concurrency, ledger, served).run(observe);
+                         const Observer& observer) {
+  return Run(*this, demand, concurrency, ledger, served).run(observer);
 }
 
 }  // namespace hpinfer::serving::http

@@ -36,10 +36,10 @@ class Client {
   explicit Client(const Setup& setup) : setup_(setup), connections_(setup.timeout_s) {}
 
   /// Offline keeps `concurrency` requests in flight over the whole system, and Server no more, unless it is
-  /// 0. It goes on until every request has ended. Connections stay open for the next run. If `observe` ends
+  /// 0. It goes on until every request has ended. Connections stay open for the next run. If `observer` ends
   /// it, the requests in flight are left as they are, and no run may follow.
   ClientCounts run(const load::Demand& demand, int concurrency, Ledger& ledger, ServedCounts& served,
-                   const Observer& observe);
+                   const Observer& observer);
 
  private:
   class Run;

@@ -64,12 +64,17 @@ class Discovery {
   ServerInfo run() {
     if (enquiry_.protocol == Protocol::kserve) ask_kserve();
     if (enquiry_.protocol == Protocol::tf_serving) ask_tf_serving();
-    if (enquiry_.protocol == Protocol::openai) ask_openai();
+    if (asks_for_text()) ask_openai();
     info_.software = access_.quote(info_.software);
     return info_;
   }
 
  private:
+  [[nodiscard]] bool asks_for_chats() const { return enquiry_.protocol == Protocol::openai_chat; }
+  [[nodiscard]] bool asks_for_text() const {
+    return enquiry_.protocol == Protocol::openai || asks_for_chats();
+  }
+
   [[noreturn]] void refuse(std::string_view problem) const {
     throw InputError(fmt::format("{}: {}", enquiry_.url, access_.quote(problem)));
   }
@@ -148,7 +153,7 @@ class Discovery {
     } else if (wanted.empty() || !offered_.empty()) {
       if (offered_.empty()) refuse_for_missing_page("say which model, with --served-model");
       refuse("say which model, with --served-model" + listing());
-    } else if (enquiry_.protocol != Protocol::openai) {
+    } else if (!asks_for_text()) {
       info_.model = last_part(wanted);
     }
   }
@@ -230,10 +235,13 @@ class Discovery {
 
   void ask_openai() {
     const std::string url = without_suffix(enquiry_.url, "/");
-    if (url.ends_with("/chat/completions"))
-      refuse("hpinfer uses /v1/completions, not chats; give the URL up to /v1");
-    base_ = without_suffix(without_suffix(url, "/completions"), "/v1") + "/v1";
-    info_.request_url = base_ + "/completions";
+    if (url.ends_with("/chat/completions") && !asks_for_chats())
+      refuse(
+          "the protocol openai uses /v1/completions; use --protocol openai-chat, or give the URL up to /v1");
+    base_ = without_suffix(without_suffix(without_suffix(url, "/chat/completions"), "/completions"), "/v1") +
+            "/v1";
+    info_.openai_base_url = base_;
+    info_ = asks_for_chats() ? info_.for_chats() : info_.for_completions();
     const Json list = fetch(base_ + "/models");
     // It closes the connection after every stream, though its headers promise to keep it.
     info_.keeps_connections = call_.header("Server") != "llama.cpp";
@@ -262,6 +270,20 @@ class Discovery {
 };
 
 }  // namespace
+
+ServerInfo ServerInfo::for_chats() const {
+  ServerInfo other = *this;
+  other.request_url = openai_base_url + "/chat/completions";
+  other.chat = chat.value_or(ChatDialect{});
+  return other;
+}
+
+ServerInfo ServerInfo::for_completions() const {
+  ServerInfo other = *this;
+  other.request_url = openai_base_url + "/completions";
+  other.chat.reset();
+  return other;
+}
 
 ServerInfo discover(const Enquiry& enquiry, const Access& access, const std::function<void()>& heartbeat) {
   return Discovery(enquiry, access, heartbeat).run();

@@ -12,6 +12,14 @@
 
 namespace hpinfer::serving::http {
 
+/// What a server takes in a request for a chat, and how it counts the prompt.
+struct ChatDialect {
+  bool takes_ignore_eos = true;
+  bool takes_max_tokens = true;  ///< else its newer name
+  double template_tokens = 0;    ///< that a prompt of words has beside them
+  double tokens_per_word = 1;
+};
+
 struct ServerInfo {
   std::string request_url;
   std::string model;     ///< as the server names it
@@ -21,6 +29,12 @@ struct ServerInfo {
   bool keeps_connections = true;
   std::optional<int> vocabulary;
   std::optional<int> largest_batch;  ///< in one request
+  std::string openai_base_url;       ///< up to /v1
+  std::optional<ChatDialect> chat;
+
+  /// The same server, asked in the other way.
+  [[nodiscard]] ServerInfo for_chats() const;
+  [[nodiscard]] ServerInfo for_completions() const;
 };
 
 struct Enquiry {

@@ -15,8 +15,8 @@ void EventStream::feed(std::string_view bytes, const Visitor& visit) {
       bytes.remove_prefix(1);
       continue;
     }
-    const auto ends_line = [](char byte) { return byte == '\n' || byte == '\r'; };
-    const auto length = static_cast<std::size_t>(std::ranges::find_if(bytes, ends_line) - bytes.begin());
+    const std::string_view up_to_feed = bytes.substr(0, bytes.find('\n'));
+    const std::size_t length = std::min(up_to_feed.find('\r'), up_to_feed.size());
     if (data_.size() + line_.size() + length > max_event_bytes)
       throw Failure("oversized", fmt::format("an event is longer than {} MiB", max_event_bytes >> 20U));
     line_ += bytes.substr(0, length);

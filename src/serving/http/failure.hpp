@@ -11,6 +11,12 @@ struct Failure : std::runtime_error {
   Failure(std::string own_kind, const std::string& detail)
       : std::runtime_error(detail), kind(std::move(own_kind)) {}
 
+  /// Whether the server found fault with the request or has no such page, so that it is no use asking again.
+  [[nodiscard]] bool is_refusal() const {
+    return kind == "http-400" || kind == "http-404" || kind == "http-405" || kind == "http-422" ||
+           kind == "http-501";
+  }
+
   std::string kind;
 };
 

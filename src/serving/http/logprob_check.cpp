@@ -6,8 +6,7 @@
 #include <numeric>
 
 #include "models/decoder.hpp"
-#include "serving/http/completion.hpp"
-#include "serving/http/connections.hpp"
+#include "serving/http/text_asker.hpp"
 #include "verdict/output_check.hpp"
 
 namespace hpinfer::serving::http {
@@ -21,33 +20,14 @@ std::vector<float> centred(std::vector<float> values) {
   return values;
 }
 
-class Asker {
- public:
-  Asker(const ServerInfo& server, const Access& access, double timeout_s,
-        const std::function<void()>& heartbeat)
-      : server_(server), heartbeat_(heartbeat), call_(access), connections_(timeout_s) {
-    call_.reader = [this](std::string_view bytes) { reader_.feed(bytes, 0); };
-  }
-
-  /// Throws a Failure.
-  float logprob(std::span<const std::int32_t> prompt, std::int32_t token) {
-    reader_ = {};
-    write_completion(server_, {.tokens = prompt, .exact_length = false, .forced = token}, 0, call_.body);
-    call_.post(server_);
-    connections_.complete(call_, heartbeat_);
-    call_.require_success();
-    const std::optional<double> value = reader_.finish(call_.reply(), 0).first_logprob;
-    if (!value) throw malformed("the reply has no logprobs");
-    return static_cast<float>(*value);
-  }
-
- private:
-  const ServerInfo& server_;
-  const std::function<void()>& heartbeat_;
-  CompletionReader reader_;
-  Call call_;
-  Connections connections_;
-};
+/// Throws a Failure.
+float logprob_of(TextAsker& asker, const ServerInfo& server, std::span<const std::int32_t> prompt,
+                 std::int32_t token) {
+  const std::optional<double> value =
+      asker.ask(server, {.tokens = prompt, .exact_length = false, .forced = token}).first_logprob;
+  if (!value) throw malformed("the reply has no logprobs");
+  return static_cast<float>(*value);
+}
 
 }  // namespace
 
@@ -58,7 +38,9 @@ LogprobCheck check_logprobs(const ServerInfo& server, const Access& access, doub
   std::vector<std::vector<float>> ours;
   std::vector<std::vector<float>> theirs;
   try {
-    Asker asker(server, access, timeout_s, heartbeat);
+    TextAsker asker(access, timeout_s, heartbeat);
+    // Only completions take token ids.
+    const ServerInfo completing = server.for_completions();
     for (std::size_t check_sample = 0; check_sample < check_samples.size(); ++check_sample) {
       const models::TextRequest request(check_samples[check_sample]);
       const std::size_t known_logits = expected[check_sample].size() / request.forced.size();
@@ -68,8 +50,8 @@ LogprobCheck check_logprobs(const ServerInfo& server, const Access& access, doub
         // Away from the ends of the vocabulary, where the special tokens are.
         const std::size_t place = (index + 1) * known_logits / (tokens_per_sample + 1);
         logits.push_back(expected[check_sample][place]);
-        logprobs.push_back(
-            asker.logprob(request.prompt, static_cast<int>(place) * model.decoder()->checked_logit_stride()));
+        logprobs.push_back(logprob_of(asker, completing, request.prompt,
+                                      static_cast<int>(place) * model.decoder()->checked_logit_stride()));
       }
       if (std::ranges::max(logprobs) - std::ranges::min(logprobs) < 1e-4F)
         return {.obstacle =

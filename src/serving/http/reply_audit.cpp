@@ -29,6 +29,20 @@ int audit_prompt(const CompletionReply& completion, const Prompt& prompt, Reply&
   return prompt.text.empty() ? sent : most;
 }
 
+/// Only the server knows its template and its tokenizer, so its count stands.
+int audit_chat_prompt(const CompletionReply& completion, const Prompt& prompt, Reply& reply) {
+  const bool is_seeded = prompt.text.empty() && prompt.messages.empty();
+  const int wanted = is_seeded ? static_cast<int>(prompt.tokens.size()) : 0;
+  const int counted = completion.input_tokens.value_or(wanted);
+  if (!completion.input_tokens) {
+    reply.doubts.push_back({Doubt::prompt_count, "no prompt_tokens"});
+  } else if (is_seeded && std::abs(counted - wanted) > std::max(4, wanted / 20)) {
+    reply.doubts.push_back({Doubt::prompt_count, fmt::format("{} for {}", counted, wanted)});
+  }
+  if (completion.cached_tokens) reply.cached_tokens = std::min(*completion.cached_tokens, counted);
+  return counted;
+}
+
 void audit_pace(const CompletionReply& completion, std::int64_t sent_ns, TokenTimes& tokens, Reply& reply) {
   // Faster than this, and after a far longer wait, tokens are being let go and not being made.
   constexpr std::int64_t fastest_token_ns = 500'000;
@@ -39,12 +53,13 @@ void audit_pace(const CompletionReply& completion, std::int64_t sent_ns, TokenTi
   const std::int64_t later_ns = times.last_token_ns - times.first_token_ns;
   const auto doubt = [&](Doubt kind) {
     reply.doubts.push_back(
-        {kind, fmt::format("{} tokens in {} events with {} bytes of text, over {:.3f} ms after {:.3f}", count,
-                           times.text_events, completion.text.size(), to_ms(later_ns),
-                           to_ms(whole_ns - later_ns))});
+        {kind,
+         fmt::format("{} tokens in {} events with {} bytes of text, over {:.3f} ms after {:.3f}", count,
+                     times.text_events, completion.text_bytes, to_ms(later_ns), to_ms(whole_ns - later_ns))});
   };
-  const bool too_little_text = times.token_events < count &&
-                               std::ssize(completion.text) + times.token_events - times.text_events < count;
+  const bool too_little_text =
+      times.token_events < count &&
+      static_cast<std::int64_t>(completion.text_bytes) + times.token_events - times.text_events < count;
   if (times.text_events > count || (times.text_events > 0 && too_little_text)) doubt(Doubt::token_count);
   if (count < 2) return;
   tokens.tpot_is_measured = later > 0 && (later_ns >= later * fastest_token_ns || 10 * later_ns >= whole_ns);
@@ -72,9 +87,11 @@ void audit_server_time(double round_trip_ms, Reply& reply) {
   reply.server_ms.reset();
 }
 
-void audit_completion(const CompletionReply& completion, const Prompt& prompt, std::int64_t sent_ns,
-                      Reply& reply) {
-  TokenTimes tokens{audit_prompt(completion, prompt, reply), completion.output_tokens};
+void audit_completion(const CompletionReply& completion, const Prompt& prompt, const ServerInfo& server,
+                      std::int64_t sent_ns, Reply& reply) {
+  const int input_tokens =
+      server.chat ? audit_chat_prompt(completion, prompt, reply) : audit_prompt(completion, prompt, reply);
+  TokenTimes tokens{input_tokens, completion.output_tokens};
   audit_pace(completion, sent_ns, tokens, reply);
   reply.tokens = tokens;
   reply.first_token_ns = completion.times.first_token_ns;

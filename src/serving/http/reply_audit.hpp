@@ -15,7 +15,7 @@ namespace hpinfer::serving::http {
 void audit_model(std::string_view answering, const ServerInfo& server, Reply& reply);
 void audit_server_time(double round_trip_ms, Reply& reply);
 /// Also fills in the reply's tokens.
-void audit_completion(const CompletionReply& completion, const Prompt& prompt, std::int64_t sent_ns,
-                      Reply& reply);
+void audit_completion(const CompletionReply& completion, const Prompt& prompt, const ServerInfo& server,
+                      std::int64_t sent_ns, Reply& reply);
 
 }  // namespace hpinfer::serving::http

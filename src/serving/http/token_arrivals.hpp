@@ -20,6 +20,7 @@ class TokenArrivals {
   void add(std::size_t text_bytes, std::int64_t now_ns);
   /// `tokens` is the server's count.
   [[nodiscard]] StreamTimes times(int tokens) const;
+  [[nodiscard]] int text_events() const { return text_events_; }
 
  private:
   struct Tally {

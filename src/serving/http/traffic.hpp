@@ -21,6 +21,7 @@ namespace hpinfer::serving::http {
 struct Pick {
   std::int64_t sample = 0;  ///< in accuracy mode its place in the inputs; else a count that only rises
   int check_sample = -1;    ///< if it is one, that one goes in the sample's place
+  load::DueSample due;
 };
 
 struct RaisedDoubt {
@@ -73,7 +74,7 @@ class Traffic {
   virtual ~Traffic() = default;
   [[nodiscard]] virtual std::unique_ptr<Request> make_request() = 0;
   /// Before each run.
-  virtual void open(Ledger& /*ledger*/) const {}
+  virtual void open(Ledger& /*ledger*/) {}
   /// How many check samples there are to mix into it.
   [[nodiscard]] virtual int check_samples() const = 0;
   /// As `records::Accuracy::kind`.
