@@ -22,6 +22,9 @@ than under the other, the client's core is kept busy under both. On one core, it
 conda-forge's llama.cpp makes about 30 tokens/s of SmolLM2-135M on a core, so one answer to each of 16 users
 would take minutes. The model therefore has SmolLM2's tokenizer and chat template, but small layers with
 seeded weights. `--whole-model` takes the real weights, which need shorter prompts and more `--seconds`.
+
+Each of llama.cpp's steps is held to a fixed time by paced_llama.cpp, since the server's own speed changes
+from run to run by more than the 5% in question. `--unpaced` leaves that out, and needs many more `--pairs`.
 """
 
 import argparse
@@ -265,6 +268,10 @@ def compare_on_llama_cpp(clients: Clients, options: argparse.Namespace, part: st
     command += f"""--alias m --host 127.0.0.1 --offline --threads 1 --threads-http {slots + 4}
         --flash-attn off --parallel {slots} --ctx-size {context}
         --no-cache-prompt --cache-ram 0 --slot-prompt-similarity 0""".split()
+    if not options.unpaced:
+        library = clients.folder / "paced_llama.so"
+        output_of(["g++", "-O2", "-shared", "-fPIC", HERE / "paced_llama.cpp", "-o", library])
+        command = ["env", f"LD_PRELOAD={library}", *command]
     rows: list[Row] = []
     with serving(command, clients.folder / "server.log") as (url, _), busy_client_core():
         base = Load(url, "completions", slots, options.input_tokens, options.output_tokens, options.seconds)
@@ -312,11 +319,12 @@ def parse_options() -> argparse.Namespace:
     add("--parts", nargs="+", choices=["steady", "convoy", "instant"], default=["steady", "instant"])
     add("--apis", nargs="+", choices=list(PROTOCOLS), default=list(PROTOCOLS))
     add("--users", nargs="+", type=int, default=[1, 4, 16], help="of llama.cpp")
-    add("--input-tokens", type=int, default=512, help="to llama.cpp")
-    add("--output-tokens", type=int, default=48, help="from llama.cpp")
-    add("--seconds", type=float, default=8, help="of each window; the instant server gets half")
+    add("--input-tokens", type=int, default=1024, help="to llama.cpp")
+    add("--output-tokens", type=int, default=96, help="from llama.cpp")
+    add("--seconds", type=float, default=16, help="of each window; the instant server gets half")
     add("--pairs", type=int, default=2, help="of runs for each row; an even number cancels drift")
     add("--whole-model", action="store_true", help=f"serve the real weights of {MODEL}")
+    add("--unpaced", action="store_true", help="let llama.cpp's steps take their own time")
     add("--llama-server", type=Path, default=DEPS / "llama.cpp/bin/llama-server")
     add("--aiperf", type=Path, help="the program, if AIPerf 0.13 is already installed")
     return parser.parse_args()

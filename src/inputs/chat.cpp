@@ -83,6 +83,7 @@ bool is_message(const json& value) {
 std::string messages_to_send(json turns) {
   if (!turns.is_array())
     throw BadChat(fmt::format("the chat is a JSON {}, not a list of messages", turns.type_name()));
+  const bool is_sharegpt = !turns.empty() && turns.front().contains("from");
   bool user_spoke = false;
   std::size_t to_send = 0;
   for (std::size_t place = 0; place < turns.size(); ++place) {
@@ -93,6 +94,8 @@ std::string messages_to_send(json turns) {
   }
   if (!user_spoke) return "";
   turns.erase(turns.begin() + static_cast<std::ptrdiff_t>(to_send), turns.end());
+  // ShareGPT cuts long chats into parts. Many templates refuse a part that starts with an answer.
+  while (is_sharegpt && turns.front()["role"] == "assistant") turns.erase(turns.begin());
   return turns.dump();
 }
 

@@ -81,6 +81,20 @@ std::string describe_tests(std::span<const preflight::ReadyTest> tests) {
   return text + fmt::format("     time: {}\n", format_time(tests));
 }
 
+std::string time_to_ask_for(const std::vector<preflight::ReadyTest>& tests) {
+  const std::int64_t minutes = measure::job_minutes(tests);
+  const std::string option = fmt::format("--time={:02}:{:02}:00", minutes / 60, minutes % 60);
+  const auto has_no_end = [](const preflight::ReadyTest& test) {
+    return test->settings.for_accuracy() || is_open_ended(test->settings);
+  };
+  if (std::ranges::any_of(tests, has_no_end))
+    return fmt::format(
+        "Ask for more than {} if accuracy mode or min_requests will take longer than is shown.\n", option);
+  return fmt::format(
+      "Ask for {}, which covers that and an allowance for the rest. With --resume, shorter jobs add up.\n",
+      option);
+}
+
 std::string describe_ranks(const JobResult& job, const std::optional<preflight::JobShape>& imagined) {
   if (!imagined) return fmt::format("{} rank(s) on {} node(s)", job.rank_count, job.node_count);
   return fmt::format("{} rank(s) on {} node(s), each rank with a GPU of {:g} GB",
@@ -112,11 +126,7 @@ std::string describe_plan(const JobResult& job, const std::vector<preflight::Rea
   }
   text += fmt::format("\nExpected time: {}, plus loading, tuning and finishing the last requests.\n",
                       format_range(measure::expected_time(tests)));
-  const std::int64_t minutes = measure::job_minutes(tests);
-  text += fmt::format(
-      "Ask for --time={:02}:{:02}:00, which covers the longest case and an allowance for those. With "
-      "--resume, shorter jobs add up.\n",
-      minutes / 60, minutes % 60);
+  text += time_to_ask_for(tests);
   for (const std::string& note : notes) text += fmt::format("Note: {}\n", note);
   return text + "Nothing was run.\n";
 }

@@ -33,7 +33,7 @@ inline double arrival_variation(const TestSettings& settings) {
 /// However soon the users have started, the devices have this long to warm up under their load.
 constexpr double shortest_fill_s(double duration_s) { return std::min(duration_s / 20, 5.0); }
 
-/// Users fill a system in the time of two answers, and a steady window is at least as long as one.
+/// Users fill a system within the time of three answers, and a steady window is at least as long as one.
 constexpr double longest_fill_s(double duration_s, double think_time_s) {
   return 3 * duration_s + 2 * think_time_s;
 }

@@ -21,6 +21,7 @@ std::optional<std::int64_t> UserLoop::next_due_ns() const {
 }
 
 void UserLoop::advance() {
+  ++in_flight_;
   early_in_flight_ += is_early(due_ns_.top()) ? 1 : 0;
   due_ns_.pop();
 }
@@ -47,13 +48,19 @@ void UserLoop::note_progress(std::int64_t due_ns, double share_of_answer, std::i
 }
 
 void UserLoop::note_end(std::int64_t due_ns, std::int64_t now_ns) {
+  --in_flight_;
   early_in_flight_ -= is_early(due_ns) ? 1 : 0;
   if (due_ns != start_ns_) {
     think(now_ns);
     return;
   }
   note_progress(due_ns, 1, now_ns);
-  think(now_ns + static_cast<std::int64_t>(phase_ / users_ * static_cast<double>(now_ns - start_ns_)));
+  // The first users of all clients began together, so each takes its own place only now.
+  const std::int64_t resume_ns =
+      now_ns + static_cast<std::int64_t>(phase_ / users_ * static_cast<double>(now_ns - start_ns_));
+  last_start_ns_ = std::max(last_start_ns_, resume_ns);
+  early_in_flight_ = in_flight_;
+  think(resume_ns);
 }
 
 bool UserLoop::is_filled(std::int64_t now_ns) const {

@@ -51,6 +51,7 @@ class UserLoop {
   int started_ = 0;
   double first_answer_share_ = 0;
   std::int64_t last_start_ns_;
+  int in_flight_ = 0;
   int early_in_flight_ = 0;
   bool stopped_ = false;
 };

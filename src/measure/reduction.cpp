@@ -168,13 +168,15 @@ void add_token_rates(TestResult& test, double answered_output_tokens, double ans
   records::TokenFigures& tokens = *test.tokens;
   if (test.duration_s > 0) tokens.tokens_per_s = static_cast<double>(tokens.output_tokens) / test.duration_s;
   if (answers == 0) return;
-  tokens.mean_input_tokens = static_cast<double>(tokens.input_tokens) / answers;
   tokens.mean_output_tokens = answered_output_tokens / answers;
   // A window cuts through long answers. Counting those that end in it would be off by one for each user.
   if (test.users) {
     test.samples_per_s = tokens.tokens_per_s / *tokens.mean_output_tokens;
     if (test.per_sample_flops) test.tflop_per_s = *test.per_sample_flops * test.samples_per_s * 1e-12;
   }
+  // Only a server can count the tokens of a text, and it may not say.
+  if (tokens.input_tokens == 0) return;
+  tokens.mean_input_tokens = static_cast<double>(tokens.input_tokens) / answers;
   tokens.input_tokens_per_s = test.samples_per_s * *tokens.mean_input_tokens;
 }
 

@@ -109,8 +109,18 @@ class HttpPreflight {
   void learn_chat_dialects() {
     const std::function<void()> heartbeat = team_.heartbeat();
     http::TextAsker asker(ready_.access, patience_s(), heartbeat);
-    for (http::ServerInfo& server : ready_.servers)
-      server.chat = learn_chat_dialect(asker, server, ready_.access);
+    for (http::ServerInfo& server : ready_.servers) {
+      auto dialect = learn_chat_dialect(asker, server, ready_.access);
+      // The first request may have made it load its model.
+      if (!dialect) dialect = learn_chat_dialect(asker, server, ready_.access);
+      if (dialect) {
+        server.chat = dialect;
+        continue;
+      }
+      ready_.warnings.push_back(server.request_url +
+                                " did not answer a first chat, so the fields that it takes and the length of "
+                                "its template are not known");
+    }
   }
 
   [[nodiscard]] http::ServerInfo discover(const std::string& url) const {

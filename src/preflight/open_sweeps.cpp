@@ -75,11 +75,19 @@ int users_per_replica(const RankTest& test) {
   return static_cast<int>(held / step * step);
 }
 
-/// Doubling from one for each replica. The last step may be shorter.
-std::vector<int> rising_users(int replicas, int most_each, int most_in_all) {
+/// Fewer users might all think throughout the window.
+double fewest_users(const TestSettings& settings) {
+  constexpr double requests_in_window = 25;
+  return requests_in_window * settings.think_time_s.value_or(0) / settings.duration_s;
+}
+
+/// Doubling from one for each replica, without the counts below `fewest`. The last step may be shorter.
+std::vector<int> rising_users(int replicas, double fewest, int most_each, int most_in_all) {
   most_each = std::max(std::min(most_each, most_in_all / replicas), 1);
   std::vector<int> users;
-  for (int each = 1; each < most_each; each *= 2) users.push_back(each * replicas);
+  for (int each = 1; each < most_each; each *= 2) {
+    if (each * replicas >= fewest) users.push_back(each * replicas);
+  }
   users.push_back(most_each * replicas);
   return users;
 }
@@ -101,7 +109,8 @@ std::vector<SweptValues> points_of_curve(const Site& where, const plan::Test& te
   }
   if (test.settings.think_time_s) most_each = most_thinking_users_per_replica;
   std::vector<SweptValues> points;
-  for (const int users : rising_users(replicas, most_each, static_cast<int>(most_in_all)))
+  for (const int users :
+       rising_users(replicas, fewest_users(test.settings), most_each, static_cast<int>(most_in_all)))
     points.emplace_back(values).concurrency = users;
   return points;
 }

@@ -64,11 +64,12 @@ std::optional<std::string> note_on_lengths(const TestResult& test) {
     return row.kind == name_of(Doubt::ended_early) || row.kind == name_of(Doubt::ran_over);
   };
   if (std::ranges::none_of(test.endpoint->doubts, is_of_length)) return std::nullopt;
+  const std::optional<double> input = test.tokens->mean_input_tokens;
   return fmt::format(
       "The answers did not have the lengths that were asked for. This test is measured at those that the "
       "servers gave: "
-      "{:.0f} tokens in and {:.0f} out, on average.",
-      *test.tokens->mean_input_tokens, *test.tokens->mean_output_tokens);
+      "{} tokens in and {:.0f} out, on average.",
+      input ? fmt::format("{:.0f}", *input) : "uncounted", *test.tokens->mean_output_tokens);
 }
 
 std::vector<std::string> doubt_notes(const records::EndpointFigures& endpoint) {

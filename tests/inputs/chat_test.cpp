@@ -63,11 +63,16 @@ TEST(Chats, TheSpeakersOfShareGpt) {
                                       {"bing", "assistant"},
                                       {"bard", "assistant"},
                                       {"system", "system"}}) {
-    EXPECT_THAT(
-        messages_in(
-            fmt::format(R"([{{"from": "{}", "value": "a"}}, {{"from": "human", "value": "b"}}])", speaker)),
-        ElementsAre(fmt::format(R"([{{"content":"a","role":"{}"}},{{"content":"b","role":"user"}}])", role)));
+    EXPECT_THAT(messages_in(fmt::format(R"([{1}, {{"from": "{0}", "value": "a"}}, {1}])", speaker,
+                                        R"({"from": "human", "value": "b"})")),
+                ElementsAre(fmt::format(R"([{1},{{"content":"a","role":"{0}"}},{1}])", role,
+                                        R"({"content":"b","role":"user"})")));
   }
+}
+
+TEST(Chats, APartOfAShareGptChatStartsWithTheUser) {
+  EXPECT_THAT(messages_in(R"([{"from": "gpt", "value": "a"}, {"from": "human", "value": "b"}])"),
+              ElementsAre(R"([{"content":"b","role":"user"}])"));
 }
 
 TEST(Chats, ThoseWithoutAUserAreLeftOutAndCounted) {

@@ -91,7 +91,20 @@ TEST(UserLoop, ItIsFilledOnlyWhenNoRequestHasSeenFewerUsers) {
   loop.advance();
   EXPECT_FALSE(loop.is_filled(120));
   loop.note_end(second_due_ns, 150);
-  EXPECT_TRUE(loop.is_filled(150));
+  EXPECT_FALSE(loop.is_filled(150));
+  loop.note_end(101, 200);
+  EXPECT_TRUE(loop.is_filled(200));
+}
+
+TEST(UserLoop, ItIsNotFilledWhileItsOnlyUserWaitsToTakeItsPlace) {
+  UserLoop loop({.users = 2}, {0.5, 1}, 1, 0);
+  loop.advance();
+  loop.note_end(0, 100);
+  EXPECT_EQ(loop.next_due_ns(), 150);
+  EXPECT_FALSE(loop.is_filled(120));
+  loop.advance();
+  loop.note_end(150, 250);
+  EXPECT_TRUE(loop.is_filled(250));
 }
 
 TEST(ClientShare, AllUsersAndAllLinesAreDealtOutOnceAndEvenly) {

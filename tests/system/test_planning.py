@@ -44,7 +44,13 @@ def test_the_curve_has_each_layout_that_fits_from_one_user_for_each_replica(plan
     assert "expert_parallel=4" in plan(f"{CURVE} --plan-for 2x4 --model qwen3-30b-a3b")
 
 
+def test_a_curve_of_users_who_think_starts_with_enough_of_them(plan):
+    text = plan("--plan-for 1x2 --model delay --scenario users --think-time 60 --duration 90")
+    assert "users: 32, 64, " in text
+
+
 def test_the_time_to_ask_for_covers_the_tests(plan):
+    assert "Ask for more than --time=" in plan("--plan-for 2x4 --model delay --min-requests 1000000")
     text = plan("--plan-for 2x4 --model delay --duration 3600 --repeat 2 --transport mpi")
     hours, minutes = map(int, re.search(r"--time=(\d+):(\d+):00", text).groups())
     assert 120 < 60 * hours + minutes < 140

@@ -52,6 +52,15 @@ def test_the_users_are_those_of_the_whole_system(run, ranks, placement):
     assert any("replicas idle" in note for note in alone["notes"]) == (servers > 1)
 
 
+def test_one_user_for_each_replica_is_busy_throughout_the_window(run, mock_server):
+    def steadily(exchange):
+        exchange.stream([*[token(), 0.02] * 25, usage(25), event("[DONE]")])
+
+    options = "--protocol openai --output-tokens 25 --scenario users --concurrency 3 --duration 1"
+    test = run(f"--endpoint {mock_server(steadily).url} {options}", ranks=3).test
+    assert test["tokens_per_s"] == pytest.approx(3 * 25 / (test["latency_ms"]["mean"] / 1e3), rel=0.06)
+
+
 def test_filling_and_draining_count_in_no_figure(run):
     test = run(f"{DELAY} --service-time 50 --concurrency 12 --duration 1.5").test
     # While the users start, the queue is shorter; and the whole run takes twice as long as its window.

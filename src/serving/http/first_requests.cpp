@@ -58,14 +58,15 @@ void refuse_chat_only_server(TextAsker& asker, const ServerInfo& server, const A
                   server.request_url, access.quote(refusal)));
 }
 
-ChatDialect learn_chat_dialect(TextAsker& asker, ServerInfo server, const Access& access) {
+std::optional<ChatDialect> learn_chat_dialect(TextAsker& asker, ServerInfo server, const Access& access) {
   const Attempt shorter = attempt_dialects(asker, server);
   if (!shorter.refusal.empty()) {
     throw InputError(fmt::format("{}: it refuses a chat; if it serves completions, use --protocol openai. {}",
                                  server.request_url, access.quote(shorter.refusal)));
   }
+  if (!shorter.reply) return std::nullopt;
   ChatDialect dialect = *server.chat;
-  if (!shorter.reply || !shorter.reply->input_tokens) return dialect;
+  if (!shorter.reply->input_tokens) return dialect;
   const Attempt longer = attempt_words(asker, server, many_words);
   if (!longer.reply || longer.reply->input_tokens <= shorter.reply->input_tokens) return dialect;
   dialect.tokens_per_word =

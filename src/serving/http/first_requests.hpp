@@ -11,7 +11,7 @@ namespace hpinfer::serving::http {
 void refuse_chat_only_server(TextAsker& asker, const ServerInfo& server, const Access& access,
                              const Prompt& prompt);
 
-/// Throws if it refuses chats in every dialect.
-ChatDialect learn_chat_dialect(TextAsker& asker, ServerInfo server, const Access& access);
+/// Throws if it refuses chats in every dialect. Empty if it did not answer.
+std::optional<ChatDialect> learn_chat_dialect(TextAsker& asker, ServerInfo server, const Access& access);
 
 }  // namespace hpinfer::serving::http
