@@ -1,6 +1,6 @@
 #include "measure/scenarios.hpp"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <ranges>
 #include <utility>
@@ -8,6 +8,7 @@
 #include "load/rate_search.hpp"
 #include "measure/suspension.hpp"
 #include "records/key_effects.hpp"
+#include "verdict/steadiness.hpp"
 #include "verdict/validity.hpp"
 
 namespace hpinfer::measure {
@@ -31,6 +32,8 @@ class ScenarioRun {
         [&](const load::Demand& demand, const std::string& label) { return measure(demand, label); });
     if (settings_.for_accuracy()) {
       full_run(0, system_.test().dataset->size());
+    } else if (settings_.scenario == Scenario::users) {
+      steady_run();
     } else if (settings_.scenario != Scenario::server || settings_.rate_per_s) {
       full_run(settings_.rate_per_s.value_or(0), settings_.min_requests);
     } else if (settings_.load) {
@@ -109,6 +112,24 @@ class ScenarioRun {
 
   void full_run(double rate_per_s, std::int64_t min_requests) {
     result_ = judged_run(rate_per_s, min_requests);
+  }
+
+  /// A system that was still warming up, or was disturbed, may be steady at the next try.
+  void steady_run() {
+    constexpr int most_tries = 3;
+    std::vector<double> drifts_percent;
+    for (int tries = 1;; ++tries) {
+      full_run(0, settings_.min_requests);
+      if (tries == most_tries ||
+          !ranks::decided_by_first(team_.world(), [&] { return verdict::only_drifted(result_); }))
+        break;
+      progress_.say("    the rate drifted, so it runs again");
+      if (team_.leads()) drifts_percent.push_back(100 * *result_.users->drift);
+    }
+    if (drifts_percent.empty()) return;
+    result_.notes.push_back(
+        fmt::format("It ran again, since at first it was not steady: its rate drifted by {:+.0f}%.",
+                    fmt::join(drifts_percent, "% and ")));
   }
 
   [[nodiscard]] std::int64_t stretched_requests(double rate_per_s) const {

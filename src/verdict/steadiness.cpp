@@ -42,6 +42,10 @@ void judge_steadiness(TestResult& test) {
   }
 }
 
+bool only_drifted(const TestResult& test) {
+  return !test.users->steady && !test.duration_needed_s && test.reasons.size() == 1;
+}
+
 std::optional<std::string> why_curve_ends(std::span<const TestResult> runs, int curve_start, int next) {
   // One doubling may gain nothing by chance, or before batches form.
   constexpr int fewer_users = 4;
@@ -53,8 +57,7 @@ std::optional<std::string> why_curve_ends(std::span<const TestResult> runs, int 
   if (points.empty()) return std::nullopt;
   const TestResult& last = *points.back();
   const int users = *last.settings.concurrency;
-  const bool only_drifted = !last.users->steady && !last.duration_needed_s && last.reasons.size() == 1;
-  if (!last.valid && !only_drifted) return fmt::format("the run with {} user(s) was invalid", users);
+  if (!last.valid && !only_drifted(last)) return fmt::format("the run with {} user(s) was invalid", users);
   const auto earlier = std::ranges::find_if(points | std::views::reverse, [&](const TestResult* point) {
     return point->valid && *point->settings.concurrency * fewer_users <= users;
   });

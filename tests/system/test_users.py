@@ -1,6 +1,7 @@
 """The closed loop, against queueing theory and against what a server saw."""
 
 import math
+import re
 import signal
 import time
 
@@ -82,13 +83,17 @@ def test_min_requests_keeps_the_window_open(run):
     assert test["requests"] >= 60 and test["duration_s"] >= 0.29
 
 
-def test_a_server_that_slows_down_is_not_steady(run, mock_server):
+def test_a_run_whose_rate_drifts_is_tried_again(run, mock_server):
     def tire(exchange):
-        time.sleep(0.002 * (1 + exchange.number // 100) ** 2)
+        first.setdefault("time", time.monotonic())
+        time.sleep(0.002 if time.monotonic() - first["time"] < 1 else 0.05)
         exchange.answer()
 
-    job = run(f"--endpoint {mock_server(tire).url} --protocol kserve --scenario users --concurrency 1 --duration 2")
-    assert job.status == 1 and "the rate fell" in job.test["reasons"][0]
+    first = {}
+    options = "--protocol kserve --scenario users --concurrency 1 --duration 2"
+    test = run(f"--endpoint {mock_server(tire).url} {options}").test
+    assert test["samples_per_s"] < 20
+    assert any(re.search(r"ran again.* drifted by -1\d\d%", note) for note in test["notes"])
 
 
 def test_users_start_staggered_and_a_freeze_shows_that_tpot_hides(run, mock_server):
