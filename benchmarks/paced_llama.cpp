@@ -8,7 +8,7 @@
 #include <thread>
 
 /// The layout of `llama_batch`.
-struct LlamaBatch {
+struct LlamaBatch {  // NOLINT(misc-use-internal-linkage): an exported function takes it
   std::int32_t tokens;
   std::array<void*, 6> arrays;
 };

@@ -22,7 +22,7 @@ load::ClientShare place_share(const collectives::Communicator& world, int group,
     double load_share;
   };
   std::vector<Sender> senders = ranks::all_gather(world, Sender{group, world.rank(), load_share});
-  std::ranges::stable_sort(senders, {}, &Sender::group);
+  std::ranges::sort(senders, {}, [](const Sender& sender) { return std::pair(sender.group, sender.rank); });
   load::ClientShare own;
   double all = 0;
   for (const Sender& sender : senders) {

@@ -105,7 +105,8 @@ Client::ServerState& Client::next_server(int samples) {
 
 void Client::send_traced(ServerState& server, const load::DueSample& due, std::int64_t now) {
   const load::Lengths& lengths = due.lengths;
-  const std::int64_t index = (next_id_ << 20U) + setup_.cell.ranks[setup_.cell.self];
+  constexpr std::int64_t most_ranks = 1U << 20U;
+  const std::int64_t index = next_id_ * most_ranks + setup_.cell.ranks[setup_.cell.self];
   const auto request = std::make_shared<const TracedRequest>(
       TracedRequest{setup_.decoder->request(index, lengths),
                     setup_.decoder->request_flops(lengths.input_tokens, lengths.output_tokens)});

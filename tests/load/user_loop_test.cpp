@@ -55,7 +55,7 @@ std::vector<double> starts_ms(UserLoop& loop, int pieces) {
 }
 
 TEST(UserLoop, UsersStartEvenlyOverOneAnswerHoweverItComes) {
-  const auto near = [](std::vector<double> times) {
+  const auto near = [](const std::vector<double>& times) {
     return testing::Pointwise(testing::DoubleNear(0.2), times);
   };
   UserLoop streamed({.users = 4}, {}, 0, 0);
@@ -153,8 +153,9 @@ TEST(BurstyArrivals, DoNotStartWithABurst) {
 /// Of work that comes at `rate_at(share of the window)` a millisecond, for a second.
 Drift drift_at(double (*rate_at)(double)) {
   WorkTimeline work;
-  for (double time_ms = 0; time_ms < 1000; time_ms += 1 / rate_at(time_ms / 1000))
-    work.add(std::llround(time_ms * millisecond));
+  for (std::int64_t time_ns = 0; time_ns < 1000 * millisecond;
+       time_ns += std::llround(1e6 / rate_at(1e-9 * time_ns)))
+    work.add(time_ns);
   return *drift_of(work.by_part(1000 * millisecond), 0);
 }
 

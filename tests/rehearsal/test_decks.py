@@ -112,7 +112,9 @@ def test_the_pace_is_the_h100s(tmp_path):
 
 
 def test_the_users_rate_is_the_same_in_a_run_five_times_as_long(tmp_path):
-    options = "--model llama3.1-8b --scenario users --input-tokens 1024 --output-tokens 256 --concurrency 4,96"
+    options = (
+        "--model llama3.1-8b --scenario users --input-tokens 1024 --output-tokens 256 --concurrency 4,96"
+    )
     finish(start(*options.split(), "--duration", "8,40", "-o", tmp_path / "users.h5"))
     tests = shown(tmp_path / "users.h5")["tests"]
     for short, long in (tests[:2], tests[2:]):

@@ -25,7 +25,9 @@ def test_the_layout_and_the_sequences_follow_from_the_memory(plan, gb, ranks_eac
     assert "backend=cuda" in text and "took the CPU" not in text
     assert f"tensor_parallel={ranks_each} " in text
     assert 0.9 * gb < float(re.search(r"up to ([\d.]+) GiB on the GPU", text)[1]) < gb
-    each, in_all = map(int, re.search(r"fit: (\d+) of 9216 tokens in each replica, and (\d+) in all", text).groups())
+    each, in_all = map(
+        int, re.search(r"fit: (\d+) of 9216 tokens in each replica, and (\d+) in all", text).groups()
+    )
     # 141 GB of weights; and a token has keys and values for 80 layers and 8 heads of 128.
     most = (ranks_each * gb * 2**30 - 141.1e9) / (9216 * 2 * 80 * 8 * 128 * 2)
     assert 0.8 * most < each < most and each >= 32 and in_all == each * 64 // ranks_each
@@ -33,14 +35,22 @@ def test_the_layout_and_the_sequences_follow_from_the_memory(plan, gb, ranks_eac
 
 def test_the_curve_has_each_layout_that_fits_from_one_user_for_each_replica(plan):
     text = plan(f"{CURVE} --plan-for 16x4:80")
-    curves = re.findall(r"tensor_parallel=(\d) pipeline_parallel=(\d) input_tokens=(\d+) output_tokens=1024.*\n +users: ([\d, ]+)", text)
+    curves = re.findall(
+        r"tensor_parallel=(\d) pipeline_parallel=(\d) input_tokens=(\d+) output_tokens=1024.*\n"
+        r" +users: ([\d, ]+)",
+        text,
+    )
     layouts = [(1, 1), (2, 1), (1, 2), (4, 1), (2, 2), (1, 4)]
-    assert [tuple(map(int, curve[:3])) for curve in curves] == [(*layout, n) for n in (1024, 8192) for layout in layouts]
+    assert [tuple(map(int, curve[:3])) for curve in curves] == [
+        (*layout, n) for n in (1024, 8192) for layout in layouts
+    ]
     for tensor, stages, _, users in curves:
         users = [int(count) for count in re.findall(r"\d+", users)]
         assert users[:-1] == [64 // int(tensor) // int(stages) * 2**step for step in range(len(users) - 1)]
         assert users[-2] < users[-1] <= 2 * users[-2]
-    assert "tensor_parallel=1 pipeline_parallel=1" not in plan(f"{CURVE} --plan-for 16x4:80 --model llama3.1-70b")
+    assert "tensor_parallel=1 pipeline_parallel=1" not in plan(
+        f"{CURVE} --plan-for 16x4:80 --model llama3.1-70b"
+    )
     assert "expert_parallel=4" in plan(f"{CURVE} --plan-for 2x4 --model qwen3-30b-a3b")
 
 

@@ -14,7 +14,10 @@ LAYOUTS = {
     "azure.csv": "TIMESTAMP,ContextTokens,GeneratedTokens\n"
     + "".join(f"2023-11-16 18:15:{46.5 + at:010.7f},{asked},{made}\n" for at, asked, made in REQUESTS),
     "mooncake.jsonl": "".join(
-        json.dumps({"timestamp": round(1e3 * at), "input_length": asked, "output_length": made, "hash_ids": [0]}) + "\n"
+        json.dumps(
+            {"timestamp": round(1e3 * at), "input_length": asked, "output_length": made, "hash_ids": [0]}
+        )
+        + "\n"
         for at, asked, made in REQUESTS
     ),
     "burstgpt.csv": "Timestamp,Model,Request tokens,Response tokens,Total tokens,Log Type\n"
@@ -22,6 +25,7 @@ LAYOUTS = {
     + "7,GPT-4,0,0,0,API log\n",
 }
 SERVER = "--scenario server --arrivals"
+QUICK = "--model delay --service-time 0.01 --batch 64 --latency-bound 2000"
 
 
 def column(job, name):
@@ -42,7 +46,9 @@ def test_a_server_gets_the_times_and_lengths_of_a_published_layout(run, mock_ser
     server = mock_server(lambda exchange: (times.append(time.monotonic()), exchange.answer()))
     job = run(f"--endpoint {server.url} --protocol openai {SERVER} {name} --trace-speed 2")
     bodies = [seen.json for seen in server.seen[-6:]]
-    assert sorted((len(body["prompt"]), body["max_tokens"]) for body in bodies) == sorted(r[1:] for r in REQUESTS)
+    assert sorted((len(body["prompt"]), body["max_tokens"]) for body in bodies) == sorted(
+        r[1:] for r in REQUESTS
+    )
     assert np.array(times[-6:]) - times[-6] == pytest.approx([at / 2 for at, *_ in REQUESTS], abs=0.1)
     assert column(job, "scheduled_s") == pytest.approx([at / 2 for at, *_ in REQUESTS], abs=1e-6)
     assert (job.test["requests"], job.test["rate_offered"]) == (6, pytest.approx(6, rel=0.01))
@@ -52,17 +58,25 @@ def test_a_server_gets_the_times_and_lengths_of_a_published_layout(run, mock_ser
 def test_the_ranks_share_a_trace_and_serve_its_lengths(run_frugally, azure):
     job = run_frugally(f"--model llama-tiny {azure} --trace-speed 4", ranks=3)
     test = job.test
-    assert sorted(zip(column(job, "scheduled_s").round(4), column(job, "output_tokens"), strict=True)) == sorted(
-        (at / 4, made) for at, _, made in REQUESTS
-    )
+    assert sorted(
+        zip(column(job, "scheduled_s").round(4), column(job, "output_tokens"), strict=True)
+    ) == sorted((at / 4, made) for at, _, made in REQUESTS)
     assert (test["tokens"]["input_tokens"], test["tokens"]["output_tokens"]) == (318, 31)
-    assert [reason.partition(",")[0] for reason in test["reasons"]] == ["early stopping needs 459 requests with 0 over the bound"]
+    assert [reason.partition(",")[0] for reason in test["reasons"]] == [
+        "early stopping needs 459 requests with 0 over the bound"
+    ]
     assert test["residual"] < test["residual_limit"]
 
 
 def test_a_duration_takes_the_start_and_ranges_cut_the_lengths(run_frugally, azure):
-    test = run_frugally(f"--model llama-tiny {azure} --duration 0.5 --input-tokens 20-50 --output-tokens 3").test
-    assert (test["requests"], test["tokens"]["input_tokens"], test["tokens"]["output_tokens"]) == (3, 30 + 20 + 50, 9)
+    test = run_frugally(
+        f"--model llama-tiny {azure} --duration 0.5 --input-tokens 20-50 --output-tokens 3"
+    ).test
+    assert (test["requests"], test["tokens"]["input_tokens"], test["tokens"]["output_tokens"]) == (
+        3,
+        30 + 20 + 50,
+        9,
+    )
     assert any("first 3 of the 6 requests" in note for note in test["notes"])
     assert any("changed the lengths" in note for note in test["notes"])
 
@@ -71,7 +85,7 @@ def test_any_model_takes_the_times_and_memory_stays_flat(run, tmp_path):
     def peak(lines):
         with open(tmp_path / "times.csv", "w") as file:
             file.writelines(itertools.chain(["time_ms\n"], (f"{line}\n" for line in range(lines))))
-        job = run(f"--model delay --service-time 0.01 --batch 64 --latency-bound 2000 {SERVER} times.csv --duration 1")
+        job = run(f"{QUICK} {SERVER} times.csv --duration 1")
         assert job.test["requests"] == 1000 and not job.test["overloaded"]
         return job.test["ranks"][0]["peak_memory_bytes"]
 
@@ -108,7 +122,7 @@ def test_a_mistaken_value_is_named(run, options, message):
 
 
 def test_bursty_arrivals_have_the_variation_that_was_asked_for(run):
-    job = run(f"--model delay --service-time 0.01 --batch 64 --latency-bound 2000 {SERVER} bursty:2 --rate 2000 --duration 1.5")
+    job = run(f"{QUICK} {SERVER} bursty:2 --rate 2000 --duration 1.5")
     gaps = np.diff(column(job, "scheduled_s"))
     assert len(gaps) + 1 == job.test["requests"] == pytest.approx(3000, rel=0.15)
     assert gaps.std() / gaps.mean() == pytest.approx(2, rel=0.15)
@@ -116,7 +130,10 @@ def test_bursty_arrivals_have_the_variation_that_was_asked_for(run):
 
 def test_lengths_spread_evenly_over_a_range(run, mock_server):
     server = mock_server()
-    run(f"--endpoint {server.url} --protocol openai --input-tokens 100-200 --output-tokens 2-5 --concurrency 2 --duration 0.01 --min-requests 300")
+    run(
+        f"--endpoint {server.url} --protocol openai --input-tokens 100-200 --output-tokens 2-5 "
+        "--concurrency 2 --duration 0.01 --min-requests 300"
+    )
     prompts = np.array([len(seen.json["prompt"]) for seen in server.seen])
     assert prompts.min() >= 100 and prompts.max() <= 200
     assert np.percentile(prompts, [10, 50, 90]) == pytest.approx([110, 150, 190], abs=3)

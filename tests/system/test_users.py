@@ -32,7 +32,11 @@ def repairman(users, think_s, service_s):
 def test_it_obeys_littles_law_and_the_machine_repairman_model(run):
     job = run(f"{DELAY} --service-time 4 --think-time 0.024 --concurrency 3,7,24 --duration 4")
     for test in job.result["tests"]:
-        users, rate, think_s = test["settings"]["concurrency"], test["samples_per_s"], test["users"]["mean_think_s"]
+        users, rate, think_s = (
+            test["settings"]["concurrency"],
+            test["samples_per_s"],
+            test["users"]["mean_think_s"],
+        )
         assert faults(test) == []
         assert think_s == pytest.approx(0.024, rel=0.15)
         assert rate * (test["latency_ms"]["mean"] / 1e3 + think_s) == pytest.approx(users, rel=0.05)
@@ -41,7 +45,9 @@ def test_it_obeys_littles_law_and_the_machine_repairman_model(run):
 
 @pytest.mark.parametrize(("ranks", "placement"), [(3, "spread"), (3, "clients:1"), (3, "clients:2")])
 def test_the_users_are_those_of_the_whole_system(run, ranks, placement):
-    job = run(f"{DELAY} --service-time 20 --concurrency 1,7 --duration 1.5 --placement {placement}", ranks=ranks)
+    job = run(
+        f"{DELAY} --service-time 20 --concurrency 1,7 --duration 1.5 --placement {placement}", ranks=ranks
+    )
     for test in job.result["tests"]:
         assert faults(test) == []
         in_flight = test["samples_per_s"] * test["latency_ms"]["mean"] / 1e3
@@ -122,9 +128,12 @@ def test_users_start_staggered_and_a_freeze_shows_that_tpot_hides(run, mock_serv
 
 def test_bounds_give_the_share_that_met_them_and_the_goodput(run, mock_server):
     def slow_every_fourth(exchange):
-        exchange.stream([0.12 if exchange.number % 4 == 0 else 0.001, token(), 0.002, token(), usage(2), event("[DONE]")])
+        exchange.stream(
+            [0.12 if exchange.number % 4 == 0 else 0.001, token(), 0.002, token(), usage(2), event("[DONE]")]
+        )
 
-    options = f"--endpoint {mock_server(slow_every_fourth).url} --protocol openai --output-tokens 2 --scenario users"
+    url = mock_server(slow_every_fourth).url
+    options = f"--endpoint {url} --protocol openai --output-tokens 2 --scenario users"
     test = run(f"{options} --concurrency 4 --duration 1.5 --ttft-bound 100").test
     assert faults(test) == []
     share = test["goodput"]["met_share"]
@@ -140,7 +149,9 @@ def test_each_server_gets_its_share_of_the_users(run, mock_server):
         exchange.answer()
 
     urls = ",".join(mock_server(slowly).url for _ in range(2))
-    test = run(f"--endpoint {urls} --protocol kserve --scenario users --concurrency 2 --duration 1", ranks=4).test
+    test = run(
+        f"--endpoint {urls} --protocol kserve --scenario users --concurrency 2 --duration 1", ranks=4
+    ).test
     first, second = (server["requests"] for server in test["endpoint"]["servers"])
     assert first == pytest.approx(second, rel=0.25) and first + second == test["requests"] > 0
 
@@ -148,7 +159,12 @@ def test_each_server_gets_its_share_of_the_users(run, mock_server):
 def test_it_runs_in_every_layout_and_the_batch_ignores_the_duration(run_frugally, tmp_path):
     layouts = "\n".join(
         f"[[test]]\n{keys}"
-        for keys in ("tensor_parallel = 2", "pipeline_parallel = 2", 'model = "moe-tiny"\nexpert_parallel = 2', "duration = 0.3")
+        for keys in (
+            "tensor_parallel = 2",
+            "pipeline_parallel = 2",
+            'model = "moe-tiny"\nexpert_parallel = 2',
+            "duration = 0.3",
+        )
     )
     (tmp_path / "deck.toml").write_text(f'[defaults]\nmodel = "llama-tiny"\nduration = 1.5\n{layouts}')
     *split, brief = run_frugally(f"deck.toml {TINY} --concurrency 4", ranks=2).result["tests"]

@@ -25,7 +25,7 @@ TestResult closed_loop(int users, double samples_per_s) {
 std::string end_of_curve(const std::vector<double>& rates) {
   std::vector<TestResult> runs{closed_loop(1, 1e9)};  // of another curve
   for (const double rate : rates) {
-    runs.push_back(closed_loop(1 << (runs.size() - 1), rate));
+    runs.push_back(closed_loop(1U << (runs.size() - 1), rate));
     runs.back().test_index = static_cast<int>(runs.size()) - 1;
   }
   return why_curve_ends(runs, 1, static_cast<int>(runs.size())).value_or("");
