@@ -81,7 +81,7 @@ def test_a_result_is_never_replaced_unasked(hpinfer, tmp_path):
 def test_a_dry_run_plans_for_gpus_that_are_not_here(hpinfer, tmp_path):
     job = hpinfer("run --model bert-large --backend cuda --batch 8,16 --duration 600 --dry-run")
     assert job.status == 0
-    assert len(re.findall(r"[\d.]+ [MG]B on the GPU", job.stdout)) == 2
+    assert len(re.findall(r"[\d.]+ GiB on the GPU", job.stdout)) == 2
     assert "Expected time: 20 min" in job.stdout
     assert not list(tmp_path.iterdir())
 
