@@ -11,7 +11,6 @@ namespace hpinfer::serving::http {
 namespace {
 
 constexpr int few_words = 8;
-constexpr int many_words = few_words + 32;
 
 struct Attempt {
   std::optional<CompletionReply> reply;
@@ -67,11 +66,15 @@ std::optional<ChatDialect> learn_chat_dialect(TextAsker& asker, ServerInfo serve
   if (!shorter.reply) return std::nullopt;
   ChatDialect dialect = *server.chat;
   if (!shorter.reply->input_tokens) return dialect;
-  const Attempt longer = attempt_words(asker, server, many_words);
-  if (!longer.reply || longer.reply->input_tokens <= shorter.reply->input_tokens) return dialect;
-  dialect.tokens_per_word =
-      1.0 * (*longer.reply->input_tokens - *shorter.reply->input_tokens) / (many_words - few_words);
-  dialect.template_tokens = *shorter.reply->input_tokens - few_words * dialect.tokens_per_word;
+  // A small context may have no room for the first of these.
+  for (const int further_words : {32, 8}) {
+    const Attempt longer = attempt_words(asker, server, few_words + further_words);
+    if (!longer.reply || longer.reply->input_tokens <= shorter.reply->input_tokens) continue;
+    const int further_tokens = *longer.reply->input_tokens - *shorter.reply->input_tokens;
+    dialect.tokens_per_word = 1.0 * further_tokens / further_words;
+    dialect.template_tokens = *shorter.reply->input_tokens - few_words * dialect.tokens_per_word;
+    break;
+  }
   return dialect;
 }
 
