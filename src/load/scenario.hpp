@@ -30,8 +30,8 @@ inline double arrival_variation(const TestSettings& settings) {
   return bursty ? std::stod(settings.arrivals.substr(records::bursty_prefix.size())) : 1;
 }
 
-/// However soon the users have started, the devices have this long to warm up under their load.
-constexpr double shortest_fill_s(double duration_s) { return std::min(duration_s / 20, 5.0); }
+/// Also the shortest filling, so that the devices warm up under the load of users too.
+constexpr double warm_up_s(double duration_s) { return std::min(duration_s / 20, 5.0); }
 
 /// Users fill a system within the time of three answers, and a steady window is at least as long as one.
 constexpr double longest_fill_s(double duration_s, double think_time_s) {

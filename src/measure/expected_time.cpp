@@ -21,11 +21,11 @@ TimeRange expected_time(const TestSettings& settings) {
     const double step_s = concurrency_trial_s(settings);
     return {rest.least_s + 2 * step_s, rest.most_s + most_concurrency_trials * step_s};
   }
-  const double start_s = warm_up_s(settings);
   const double duration_s = settings.duration_s;
+  const double start_s = load::warm_up_s(duration_s);
   if (settings.scenario == Scenario::users) {
     // In a steady run, no request takes longer than the window, and so neither does the draining.
-    return {load::shortest_fill_s(duration_s) + duration_s,
+    return {start_s + duration_s,
             start_s + load::longest_fill_s(duration_s, settings.think_time_s.value_or(0)) + 2 * duration_s};
   }
   if (settings.scenario != Scenario::server) return {start_s + duration_s, start_s + duration_s};

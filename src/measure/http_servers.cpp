@@ -73,14 +73,12 @@ void HttpServers::get_ready(const UntimedRun& run) {
 }
 
 void HttpServers::refuse_chat_only_servers() const {
-  const auto is_refusal = [](const records::ErrorRow& error) {
-    return http::Failure(error.kind, "").is_refusal();
-  };
   const std::function<void()> heartbeat = context_.team.heartbeat();
   context_.team.agree("asking the servers", [&] {
     for (std::size_t own = 0; own < latest_counts_.size(); ++own) {
       const http::ServerCounts& counts = latest_counts_[own];
-      if (counts.row.requests > 0 || std::ranges::none_of(counts.errors, is_refusal)) continue;
+      const bool refused = std::ranges::any_of(counts.errors, http::is_refusal, &records::ErrorRow::kind);
+      if (counts.row.requests > 0 || !refused) continue;
       // In the form of the test's own prompts, since some servers take only text.
       constexpr std::array<std::int32_t, 2> tokens{100, 101};
       const bool sends_text = test_.dataset && test_.dataset->lines()->samples.front().tokens.empty();

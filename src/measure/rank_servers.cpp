@@ -56,7 +56,7 @@ void RankServers::get_ready(const UntimedRun& run) {
     use(choice.route);
   }
   // Where batches are long, tuning has warmed all there is to warm.
-  if (workload_.drains_within(warm_up_s(test_.settings))) warm_up(run);
+  if (workload_.drains_within(load::warm_up_s(test_.settings.duration_s))) warm_up(run);
 }
 
 void RankServers::conclude(TestResult& result, std::span<const std::string> hosts) const {

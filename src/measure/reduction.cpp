@@ -1,10 +1,11 @@
 #include "measure/reduction.hpp"
 
 #include <algorithm>
-#include <cmath>
 
 #include "load/early_stopping.hpp"
-#include "measure/step_figures.hpp"
+#include "measure/merge_histograms.hpp"
+#include "measure/token_figures.hpp"
+#include "measure/user_figures.hpp"
 #include "telemetry/inventory.hpp"
 #include "telemetry/series.hpp"
 
@@ -156,84 +157,6 @@ void add_ranks(TestResult& test, const std::vector<RankReport>& reports) {
   }
 }
 
-load::Histogram merge_histograms(const collectives::Communicator& world, const load::Histogram& own) {
-  std::vector<std::int64_t> counts(own.counts().begin(), own.counts().end());
-  world.sum(counts);
-  double sum_ns = own.moments().sum_ns;
-  world.sum(std::span(&sum_ns, 1));
-  return {counts, {sum_ns, world.min(own.moments().min_ns), world.max(own.moments().max_ns)}};
-}
-
-void add_token_rates(TestResult& test, double answered_output_tokens, double answers) {
-  records::TokenFigures& tokens = *test.tokens;
-  if (test.duration_s > 0) tokens.tokens_per_s = static_cast<double>(tokens.output_tokens) / test.duration_s;
-  if (answers == 0) return;
-  tokens.mean_output_tokens = answered_output_tokens / answers;
-  // A window cuts through long answers. Counting those that end in it would be off by one for each user.
-  if (test.users) {
-    test.samples_per_s = tokens.tokens_per_s / *tokens.mean_output_tokens;
-    if (test.per_sample_flops) test.tflop_per_s = *test.per_sample_flops * test.samples_per_s * 1e-12;
-  }
-  // Only a server can count the tokens of a text, and it may not say.
-  if (tokens.input_tokens == 0) return;
-  tokens.mean_input_tokens = static_cast<double>(tokens.input_tokens) / answers;
-  tokens.input_tokens_per_s = test.samples_per_s * *tokens.mean_input_tokens;
-}
-
-void add_tokens(const ranks::Team& team, const RankOutcome& outcome, TestResult& test) {
-  const collectives::Communicator& world = team.world();
-  const serving::TokenLedger& ledger = *outcome.ledger.tokens;
-  const auto late = [&](const serving::Latencies& latencies) {
-    return latencies.bound_ms ? std::optional(world.sum(latencies.late)) : std::nullopt;
-  };
-  const load::Histogram ttft = merge_histograms(world, ledger.ttft.histogram);
-  const load::Histogram tpot = merge_histograms(world, ledger.tpot.histogram);
-  const load::Histogram gaps = merge_histograms(world, ledger.gaps);
-  const auto answered_output_tokens = static_cast<double>(world.sum(ledger.output_tokens));
-  double arrived_tokens = ledger.arrived_tokens;
-  world.sum(std::span(&arrived_tokens, 1));
-  records::TokenFigures tokens{.input_tokens = world.sum(ledger.input_tokens),
-                               .output_tokens = std::llround(arrived_tokens),
-                               .ttft = ttft.summary(),
-                               .tpot = tpot.summary(),
-                               .ttft_over_bound = late(ledger.ttft),
-                               .tpot_over_bound = late(ledger.tpot)};
-  tokens.latency_over_bound = late(outcome.ledger.latency);
-  tokens.token_gap = gaps.summary();
-  tokens.longest_gap = merge_histograms(world, ledger.longest_gaps).summary();
-  const std::vector<RankStepCounts> steps = ranks::gather(world, step_counts_of(outcome));
-  if (!team.leads()) return;
-  test.tokens = tokens;
-  add_token_rates(test, answered_output_tokens, static_cast<double>(ttft.count()));
-  test.token_gap_histogram = gaps.bins(-1, 1);
-  test.ttft_histogram = ttft.bins(-1, 1);
-  test.tpot_histogram = tpot.bins(-1, 1);
-  if (std::ranges::any_of(test.ranks, &RankRow::serves)) add_step_figures(test, steps);
-}
-
-/// Also sets the duration, which is the mean of the clients' windows.
-void add_users(const collectives::Communicator& world, const load::Demand& demand, const RankOutcome& outcome,
-               TestResult& test) {
-  const serving::Ledger& ledger = outcome.ledger;
-  load::WorkByPart work = ledger.work.by_part(ledger.window_ns());
-  world.sum(work);
-  std::array sums{outcome.cell.load_share * serving::to_ms(ledger.window_ns()) * 1e-3, ledger.users->pauses_s,
-                  static_cast<double>(ledger.users->pauses)};
-  world.sum(sums);
-  const auto [window_s, pauses_s, pauses] = sums;
-  const std::int64_t requests = world.sum(ledger.latency.histogram.count());
-  test.duration_s = window_s;
-  records::UserFigures& users = test.users.emplace();
-  users.filled = outcome.was_filled;
-  users.fill_s = serving::to_ms(ledger.fill_ns()) * 1e-3;
-  users.longest_request_s = world.max(serving::to_ms(ledger.longest_request_ns) * 1e-3);
-  if (const auto drift = load::drift_of(work, demand.think_time_s > 0 ? requests : 0)) {
-    users.drift = drift->share;
-    users.drift_limit = drift->limit;
-  }
-  if (demand.think_time_s > 0 && pauses > 0) users.mean_think_s = pauses_s / pauses;
-}
-
 void add_goodput(const collectives::Communicator& world, const load::Demand& demand,
                  const serving::Ledger& ledger, TestResult& test) {
   const std::int64_t failed = world.sum(ledger.failed);
@@ -270,10 +193,10 @@ TestResult reduce_over_ranks(const ranks::Team& team, const collectives::Communi
     test.overloaded = cut_short;
   }
   if (demand.bounds.any()) test.over_bound = late;
-  if (demand.scenario == Scenario::users) add_users(world, demand, outcome, test);
+  if (demand.scenario == Scenario::users) add_user_figures(world, demand, outcome, test);
   add_ranks(test, reports);
   add_latencies(test, latencies, demand.scenario);
-  if (outcome.ledger.tokens) add_tokens(team, outcome, test);
+  if (outcome.ledger.tokens) add_token_figures(team, outcome, test);
   if (demand.bounds.any()) add_goodput(world, demand, outcome.ledger, test);
   return test;
 }

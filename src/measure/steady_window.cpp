@@ -6,7 +6,7 @@ bool SteadyWindow::may_open(std::int64_t now_ns) const {
   const load::Demand& demand = setup_.demand;
   const double elapsed_s = static_cast<double>(now_ns - setup_.ledger.start_ns()) * 1e-9;
   if (elapsed_s >= load::longest_fill_s(demand.duration_s, demand.think_time_s)) return true;
-  return elapsed_s >= load::shortest_fill_s(demand.duration_s) && setup_.ledger.users->is_filled(now_ns);
+  return elapsed_s >= load::warm_up_s(demand.duration_s) && setup_.ledger.users->is_filled(now_ns);
 }
 
 bool SteadyWindow::may_close(std::int64_t now_ns) const {

@@ -57,7 +57,8 @@ double SystemUnderTest::schedule_end_s(const load::Demand& demand) const {
 }
 
 void SystemUnderTest::warm_up(const UntimedRun& run) const {
-  if (!test_.settings.for_accuracy()) run({.duration_s = warm_up_s(test_.settings)}, "warming up");
+  if (!test_.settings.for_accuracy())
+    run({.duration_s = load::warm_up_s(test_.settings.duration_s)}, "warming up");
 }
 
 serving::Turn SystemUnderTest::take_turn(bool sends) const {

@@ -1,7 +1,6 @@
 // The servers of one test, ready to be run under any demand.
 #pragma once
 
-#include <algorithm>
 #include <functional>
 #include <span>
 #include <string>
@@ -15,8 +14,6 @@ namespace hpinfer::measure {
 
 /// A run that does not count. Collective.
 using UntimedRun = std::function<TestResult(const load::Demand&, const std::string& label)>;
-
-inline double warm_up_s(const TestSettings& settings) { return std::min(settings.duration_s / 20, 5.0); }
 
 /// Its functions are collective, except where they are for rank 0.
 class SystemUnderTest {

@@ -200,7 +200,7 @@ class Client::Run final : load::RequestSink {
   void count_failure(ServerCounts& server, const Failure& failure) {
     tally(server.errors, failure.kind, failure.what());
     const bool warms_up = demand_.scenario == Scenario::offline && !demand_.counts;
-    if (warms_up && failure.is_refusal() && counts_.replies == 0) generator_->stop();
+    if (warms_up && is_refusal(failure.kind) && counts_.replies == 0) generator_->stop();
     ++failures_in_a_row_;
     if (failures_in_a_row_ < most_failures_in_a_row || !generator_->issuing()) return;
     counts_.gave_up = true;

@@ -2,6 +2,7 @@
 
 #include <stdexcept>
 #include <string>
+#include <string_view>
 #include <utility>
 
 namespace hpinfer::serving::http {
@@ -11,14 +12,14 @@ struct Failure : std::runtime_error {
   Failure(std::string own_kind, const std::string& detail)
       : std::runtime_error(detail), kind(std::move(own_kind)) {}
 
-  /// Whether the server found fault with the request or has no such page, so that it is no use asking again.
-  [[nodiscard]] bool is_refusal() const {
-    return kind == "http-400" || kind == "http-404" || kind == "http-405" || kind == "http-422" ||
-           kind == "http-501";
-  }
-
   std::string kind;
 };
+
+/// Whether the server found fault with the request or has no such page, so that it is no use asking again.
+inline bool is_refusal(std::string_view kind) {
+  return kind == "http-400" || kind == "http-404" || kind == "http-405" || kind == "http-422" ||
+         kind == "http-501";
+}
 
 inline Failure malformed(const std::string& detail) { return {"malformed", detail}; }
 

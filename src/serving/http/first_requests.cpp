@@ -21,7 +21,7 @@ Attempt attempt(TextAsker& asker, const ServerInfo& server, const Prompt& prompt
   try {
     return {.reply = asker.ask(server, prompt)};
   } catch (const Failure& failure) {
-    if (!failure.is_refusal()) return {};
+    if (!is_refusal(failure.kind)) return {};
     return {.refusal = fmt::format("{}: {}", failure.kind, failure.what())};
   }
 }
