@@ -9,13 +9,14 @@ steady   llama.cpp under `--scenario users`. Left to itself, AIPerf starts all u
          same step of the server for good, which can double TTFT. So it gets `--prefill-concurrency 1`: users
          start one after another, and then stay apart without waiting, if an answer has over two tokens for
          each user. Its figures are taken from its own record of each request, over whole rounds of answers
-         between the filling and the drain.
+         between the filling and the drain. AIPerf takes some milliseconds to send a user's next request, and
+         so misses the server's next step. hpinfer's users think for that long, unless `--no-pause` is given.
 convoy   llama.cpp under `--scenario offline`, against AIPerf as it comes: the same number of requests, all
          users at once, and the figures of its own summary. It runs only if named.
 instant  A server that answers at once, so that each client shows the tokens/s that it can carry on one core.
 
 Both clients send prompts of the same length, ask for the same number of tokens with `ignore_eos`, and use the
-server's count of them. No prompt is cached. The order is ABBA, so that a steady drift of the machine cancels.
+server's count of them. No prompt is cached. The order is BAAB, so that a steady drift of the machine cancels.
 One of AIPerf's processes spins while all users wait. So that this slows llama.cpp no more under one client
 than under the other, the client's core is kept busy under both. On one core, it also lowers AIPerf's rate.
 
@@ -71,6 +72,7 @@ class Figures:
     tokens_per_s: float
     input_tokens: float
     requests: int
+    pause_s: float = 0  # from the end of an answer to the user's next request
 
 
 Pairs = list[tuple[Figures, Figures]]
@@ -131,6 +133,16 @@ def cpu_s_of(process: int) -> float:
     return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
 
 
+def median_pause_s(records: list[dict[str, Any]], users: int) -> float:
+    starts, ends = (
+        sorted(record["metadata"][name] for record in records)
+        for name in ("request_start_ns", "request_end_ns")
+    )
+    return (
+        float(statistics.median(start - end for start, end in zip(starts[users:], ends, strict=False))) / 1e9
+    )
+
+
 def steady_figures(records: list[dict[str, Any]], users: int) -> Figures:
     """Of AIPerf's records. The first round of answers is the filling, and the last is the drain."""
     records = sorted(records, key=lambda record: record["metadata"]["request_end_ns"])
@@ -146,6 +158,7 @@ def steady_figures(records: list[dict[str, Any]], users: int) -> Figures:
         tokens_per_s=len(inside) * mean("output_sequence_length") / window_s,
         input_tokens=mean("input_sequence_length"),
         requests=len(inside),
+        pause_s=median_pause_s(records, users),
     )
 
 
@@ -154,12 +167,13 @@ class Clients:
     aiperf: Path
     folder: Path
 
-    def run_hpinfer(self, load: Load, scenario: str) -> Figures:
+    def run_hpinfer(self, load: Load, scenario: str, pause_s: float = 0) -> Figures:
         result = self.folder / "result.h5"
         command = f"""hpinfer run --endpoint {load.url} --protocol {PROTOCOLS[load.api]} --scenario {scenario}
             --concurrency {load.users} --input-tokens {load.input_tokens} --output-tokens {load.output_tokens}
             --duration {load.seconds} --overwrite -o""".split()
-        output_of(on_core(CLIENT_CORE, [*command, result]))
+        thinking = ["--think-time", f"{pause_s:.6f}"] if pause_s else []
+        output_of(on_core(CLIENT_CORE, [*command, result, *thinking]))
         (test,) = json.loads(output_of(["hpinfer", "show", result, "--json"]))["tests"]
         return Figures(
             ttft_ms=test["ttft_ms"]["mean"],
@@ -168,6 +182,7 @@ class Clients:
             tokens_per_s=test["tokens_per_s"],
             input_tokens=test["tokens"]["mean_input_tokens"],
             requests=test["requests"],
+            pause_s=pause_s,
         )
 
     def run_aiperf(self, load: Load, options: str) -> tuple[dict[str, Any], Path]:
@@ -205,22 +220,24 @@ class Clients:
 
 
 def in_turns(
-    load: Load, count: int, ours: Callable[[], Figures], theirs: Callable[[Figures], Figures]
+    load: Load, count: int, ours: Callable[[float], Figures], theirs: Callable[[Figures], Figures]
 ) -> Pairs:
-    """AIPerf's run is sized from hpinfer's latest."""
+    """AIPerf's run is sized from hpinfer's latest, and hpinfer's is given the pause of AIPerf's latest."""
     pairs: Pairs = []
+    own = ours(0)
     for number in range(count):
         if number % 2 == 0:
-            own = ours()
             other = theirs(own)
+            own = ours(other.pause_s)
         else:
+            own = ours(other.pause_s)
             other = theirs(own)
-            own = ours()
         pairs.append((own, other))
         for name, figures in (("hpinfer", own), ("AIPerf", other)):
             print(
                 f"{load.api}, {load.users} users, {name}: TTFT {figures.ttft_ms:.1f} ms, TPOT "
-                f"{figures.tpot_ms:.2f} ms, {figures.tokens_per_s:.1f} tokens/s, {figures.requests} requests",
+                f"{figures.tpot_ms:.2f} ms, {figures.tokens_per_s:.1f} tokens/s, {figures.requests} "
+                f"requests, pause {figures.pause_s * 1e3:.1f} ms",
                 file=sys.stderr,
             )
     return pairs
@@ -240,17 +257,20 @@ def print_table(title: str, heading: Row, rows: list[Row]) -> None:
     print(f"\n{title}\n", lines[0], "|---" * len(heading) + "|", *lines[1:], sep="\n", flush=True)
 
 
-def agreement_rows(clients: Clients, load: Load, part: str, count: int) -> Iterator[Row]:
+def agreement_rows(clients: Clients, load: Load, part: str, options: argparse.Namespace) -> Iterator[Row]:
+    def ours(pause_s: float) -> Figures:
+        scenario = "users" if part == "steady" else "offline"
+        return clients.run_hpinfer(load, scenario, 0 if options.no_pause else pause_s)
+
     def theirs(own: Figures) -> Figures:
         # llama.cpp closes a connection after each stream, and AIPerf may fail a request by using it again.
-        options = "--connection-reuse-strategy never"
+        no_reuse = "--connection-reuse-strategy never"
         if part == "convoy":
-            return clients.aiperf_as_it_comes(load, f"{options} --request-count {own.requests}")
+            return clients.aiperf_as_it_comes(load, f"{no_reuse} --request-count {own.requests}")
         answer_s = (own.ttft_ms + own.tpot_ms * (load.output_tokens - 1)) / 1e3
-        return clients.aiperf_when_steady(load, options, answer_s)
+        return clients.aiperf_when_steady(load, no_reuse, answer_s)
 
-    scenario = "users" if part == "steady" else "offline"
-    pairs = in_turns(load, count, lambda: clients.run_hpinfer(load, scenario), theirs)
+    pairs = in_turns(load, options.pairs, ours, theirs)
     for title, figure, digits in [
         ("Prompt tokens", "input_tokens", 0),
         ("TTFT, ms", "ttft_ms", 1),
@@ -278,7 +298,7 @@ def compare_on_llama_cpp(clients: Clients, options: argparse.Namespace, part: st
         # So that every slot has touched its memory.
         clients.run_hpinfer(replace(base, seconds=0.1), "offline")
         for api, users in itertools.product(options.apis, options.users):
-            rows += agreement_rows(clients, replace(base, api=api, users=users), part, options.pairs)
+            rows += agreement_rows(clients, replace(base, api=api, users=users), part, options)
     heading = ["API", "Users", "Mean", "hpinfer", "AIPerf", "Ratio (range)", f"Within {AGREEMENT:.0%}"]
     print_table(f"llama.cpp, {part}", heading, rows)
 
@@ -286,7 +306,7 @@ def compare_on_llama_cpp(clients: Clients, options: argparse.Namespace, part: st
 def rate_row(clients: Clients, load: Load, server: int, count: int) -> Row:
     server_busy = []
 
-    def ours() -> Figures:
+    def ours(_pause_s: float) -> Figures:
         before_s = cpu_s_of(server)
         figures = clients.run_hpinfer(load, "offline")
         server_busy.append((cpu_s_of(server) - before_s) / load.seconds)
@@ -325,6 +345,7 @@ def parse_options() -> argparse.Namespace:
     add("--pairs", type=int, default=2, help="of runs for each row; an even number cancels drift")
     add("--whole-model", action="store_true", help=f"serve the real weights of {MODEL}")
     add("--unpaced", action="store_true", help="let llama.cpp's steps take their own time")
+    add("--no-pause", action="store_true", help="let hpinfer's users send their next request at once")
     add("--llama-server", type=Path, default=DEPS / "llama.cpp/bin/llama-server")
     add("--aiperf", type=Path, help="the program, if AIPerf 0.13 is already installed")
     return parser.parse_args()
