@@ -16,6 +16,7 @@ class Lockstep {
     kernels::Shape shape;  ///< no rows: no step
     bool has_prompts = false;
     bool goes_on = true;  ///< false once no more work can come
+    bool counts = true;   ///< as in `Order`
   };
 
   /// Collective over `leaders`, of which there may be one.
@@ -23,21 +24,21 @@ class Lockstep {
 
   /// Begins a round. The last one is over.
   void propose(const Proposal& own) {
-    values_ = {own.shape.samples, own.shape.rows, own.shape.longest, own.has_prompts ? 1 : 0,
-               own.goes_on ? 1 : 0};
+    values_ = {own.shape.samples,       own.shape.rows,      own.shape.longest,
+               own.has_prompts ? 1 : 0, own.goes_on ? 1 : 0, own.counts ? 1 : 0};
     if (leaders_.size() > 1) round_ = leaders_.start_max(values_);
   }
 
   /// The most that any has proposed, once all have. Never blocks.
   [[nodiscard]] std::optional<Proposal> agreed() {
     if (!round_.done()) return std::nullopt;
-    const auto [samples, rows, longest, has_prompts, goes_on] = values_;
-    return Proposal{{samples, rows, longest}, has_prompts != 0, goes_on != 0};
+    const auto [samples, rows, longest, has_prompts, goes_on, counts] = values_;
+    return Proposal{{samples, rows, longest}, has_prompts != 0, goes_on != 0, counts != 0};
   }
 
  private:
   collectives::Communicator leaders_;
-  std::array<int, 5> values_{};
+  std::array<int, 6> values_{};
   collectives::Request round_;
 };
 

@@ -42,10 +42,8 @@ std::optional<ShardReport> Shard::poll() {
     check_device_moves(began_awake_ns_, layout().ranks() > 1 ? 1.5 * setup_.timeout_s + 2 : setup_.timeout_s);
     return std::nullopt;
   }
-  if (counts_.counting) {
-    counts_.busy_ns += to_ns(result->step_s - result->handover_s);
-    log_.add(orders_.front(), *result);
-  }
+  if (counts_.counting) counts_.busy_ns += to_ns(result->step_s - result->handover_s);
+  if (orders_.front().counts) log_.add(orders_.front(), *result);
   ShardReport report = report_of(orders_.front().step, *result);
   orders_.pop_front();
   if (!orders_.empty()) start_next();

@@ -16,6 +16,8 @@ struct Order {
   bool has_prompts = false;  ///< in any replica that takes this step
   int tokens = 0;            ///< that it yields
   int weight = 0;            ///< of a timed step: the steps that it stands for
+  /// The ranks' steady windows differ a little, and their logs must hold the same steps.
+  bool counts = true;
 };
 
 class StepLog {

@@ -58,8 +58,8 @@ bool TokenServer::start_steps() {
   while (!all_done_ && std::ssize(flights_) < setup_.limits.steps_in_flight) {
     if (!proposed_) {
       proposed_ = scheduler_.plan();
-      lockstep_.propose(
-          {proposed_->step.shape(), proposed_->prompt_rows > 0, !clients_done_ || !scheduler_.idle()});
+      lockstep_.propose({proposed_->step.shape(), proposed_->prompt_rows > 0,
+                         !clients_done_ || !scheduler_.idle(), counts_.counting});
     }
     const std::optional<Lockstep::Proposal> agreed = lockstep_.agreed();
     if (!agreed) break;
@@ -94,12 +94,12 @@ void TokenServer::accept(const Delivery& delivery) {
 
 void TokenServer::start(TokenScheduler::ScheduledStep plan, const Lockstep::Proposal& agreed) {
   Sampling& sampling = agreed.has_prompts ? prefill_sampling_ : decode_sampling_;
-  const int weight = shard_.layout().ranks() > 1 ? sampling.next_weight() : 0;
+  const int weight = agreed.counts && shard_.layout().ranks() > 1 ? sampling.next_weight() : 0;
   plan.step.timed = weight > 0;
   plan.step.padded_to = agreed.shape;
   const std::int64_t now = now_ns();
   const auto tokens = std::ranges::count_if(plan.purposes, &TokenScheduler::Purpose::yields_token);
-  leader_.submit({plan.step, agreed.has_prompts, static_cast<int>(tokens), weight});
+  leader_.submit({plan.step, agreed.has_prompts, static_cast<int>(tokens), weight, agreed.counts});
   for (std::size_t part = 0; part < plan.purposes.size(); ++part) {
     if (plan.step.parts[part].past == 0) tickets_.at(plan.purposes[part].key).began_ns = now;
   }

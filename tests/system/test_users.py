@@ -4,6 +4,7 @@ import math
 import re
 import signal
 import time
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -167,7 +168,9 @@ def test_it_runs_in_every_layout_and_the_batch_ignores_the_duration(run_frugally
         )
     )
     (tmp_path / "deck.toml").write_text(f'[defaults]\nmodel = "llama-tiny"\nduration = 1.5\n{layouts}')
-    *split, brief = run_frugally(f"deck.toml {TINY} --concurrency 4", ranks=2).result["tests"]
+    job = run_frugally(f"deck.toml {TINY} --concurrency 4", ranks=2)
+    assert job.result["complete"], job.stderr
+    *split, brief = job.result["tests"]
     for test in split:
         assert faults(test) == []
         assert test["residual"] < test["residual_limit"]
@@ -176,6 +179,16 @@ def test_it_runs_in_every_layout_and_the_batch_ignores_the_duration(run_frugally
         assert test["tokens"]["decode_s"] + test["tokens"]["prefill_s"] < 1.1 * test["duration_s"]
         assert test["token_gap_ms"]["mean"] == pytest.approx(test["tpot_ms"]["mean"], rel=0.15)
     assert brief["settings"]["batch"] == split[0]["settings"]["batch"] == 32
+
+
+@pytest.mark.parametrize(
+    "layout", ["llama-tiny --pipeline-parallel 2 --repeat 60", "moe-tiny --expert-parallel 2 --repeat 20"]
+)
+def test_ranks_time_the_same_steps_though_their_windows_differ(run_frugally, layout):
+    job = run_frugally(f"--model {layout} {TINY} --concurrency 4 --duration 0.02", ranks=2)
+    assert job.result["complete"], job.stderr
+    timed = [Counter((row["kind"], row["timed"]) for row in test["traffic"]) for test in job.result["tests"]]
+    assert {ranks for run in timed for ranks in run.values()} == {2}
 
 
 def test_a_wrong_answer_makes_it_invalid(run):
