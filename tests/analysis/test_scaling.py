@@ -11,19 +11,47 @@ def table_of(report, words):
     return table
 
 
-def test_real_runs_of_three_sizes(measure, shown):
+def with_rate(samples_per_s):
+    def change(job):
+        for run in job["tests"].values():
+            run.attrs["duration_s"] = run.attrs["samples"] / samples_per_s
+            run.attrs["samples_per_s"] = float(samples_per_s)
+
+    return change
+
+
+@pytest.fixture(scope="module")
+def three_sizes(measure):
     options = "--model delay --service-time 5 --batch 2 --duration 0.4 --placement local,spread"
-    files = [measure(options, ranks) for ranks in (1, 2, 3)]
-    report = scaling(files, [8])
-    for index, placement in enumerate(["local", "spread"]):
-        rates = [shown(file)["tests"][index]["samples_per_s"] for file in files]
-        table = table_of(report, placement)
-        assert table.column("kind") == ["baseline", "measured", "measured", "projection"]
-        assert table.column("speed_up")[:3] == pytest.approx([rate / rates[0] for rate in rates])
-        assert table.rows[2]["efficiency_percent"] == pytest.approx(100 * rates[2] / rates[0] / 3)
-        assert table.rows[3]["samples_per_s"] == pytest.approx(rates[2] * 8 / 3)
-        assert "no measurement" in table.notes[-1]
-    assert "says nothing of the network" in table.notes[0]
+    return [measure(options, ranks) for ranks in (1, 2, 3)]
+
+
+@pytest.mark.parametrize(("index", "placement"), [(0, "local"), (1, "spread")])
+def test_real_runs_of_three_sizes(three_sizes, shown, index, placement):
+    rates = [shown(file)["tests"][index]["samples_per_s"] for file in three_sizes]
+    table = table_of(scaling(three_sizes, []), placement)
+    assert table.column("kind") == ["baseline", "measured", "measured"]
+    assert table.column("speed_up") == pytest.approx([rate / rates[0] for rate in rates])
+    assert table.rows[2]["efficiency_percent"] == pytest.approx(100 * rates[2] / rates[0] / 3)
+    assert ("says nothing of the network" in table.notes[0]) == (placement == "spread")
+
+
+@pytest.mark.parametrize("placement", ["local", "spread"])
+def test_real_files_are_projected_only_if_the_last_rank_added_enough(three_sizes, edited, placement):
+    def table_at(*rates):
+        """The rates are set, since on a busy host three ranks can be slower than two."""
+        pairs = zip(three_sizes, rates, strict=True)
+        files = [edited(file, with_rate(rate), f"{rate}.h5") for file, rate in pairs]
+        return table_of(scaling(files, [8]), placement)
+
+    grown = table_at(400, 800, 1050)
+    assert grown.column("kind")[3:] == ["projection"]
+    assert grown.rows[3]["samples_per_s"] == pytest.approx(2800)
+    assert "no measurement" in grown.notes[-1]
+    # A third rank should add 50%, and must add 0.6 of that.
+    level = table_at(400, 800, 1030)
+    assert "projection" not in level.column("kind")
+    assert "throughput changed by +29%" in level.notes[-1]
 
 
 def test_spread_is_held_against_two_nodes_and_names_the_stage_that_grows(made_up):
