@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 
-@pytest.mark.parametrize("bytes_per_s", [12.5e6, 37.5e6])
+@pytest.mark.parametrize("bytes_per_s", [4e6, 8e6])
 def test_fitted_bandwidth_is_the_shaped_rate(shaped_link, bytes_per_s):
     shaped_link.shape(bytes_per_s)
     command = shaped_link.launch([os.environ["GROUP_RANKS"], "--gtest_filter=LinkFit.*"])

@@ -26,7 +26,11 @@ class ShapedNetwork:
     ranks_per_host: int = 1
 
     def shape(self, bytes_per_s, host=None):
-        """Sets the rate at which one host sends, or every host, headers included."""
+        """Sets the rate at which one host sends, or every host, headers included.
+
+        A host that stalls for longer than the burst lasts, 16 ms at 8 MB/s, leaves the link idle. So a test
+        that holds a short measurement against the rate needs a slow link.
+        """
         for namespace in self.namespaces if host is None else [self.namespaces[host]]:
             rate = f"rate {8 * bytes_per_s:.0f}bit burst 128kb latency 50ms"
             call(f"tc -n {namespace} qdisc replace dev {INTERFACE} root tbf {rate}")

@@ -130,7 +130,9 @@ def test_a_degraded_infiniband_port(accept, made_up_nodes):
 def test_a_shaped_link(accept, shaped_network):
     shaped_network.shape(20e6)
     shaped_network.shape(10e6, host=2)
-    job = accept(f"--probe links {DEVICES}", "peer_gap = 0.25", across=shaped_network)
+    # In a shorter probe, the shaper's burst can add a quarter to the rate.
+    deck = 'peer_gap = 0.25\n[[test]]\nprobe = "links"\nduration = 6\n[[test]]\nmodel = "delay"\nduration = 2'
+    job = accept("--service-time 50 --placement local --transport mpi", deck, across=shaped_network)
     assert blame(job) == (2, None, "link", "link-peers")
     assert the_suspect(job)["measured"] == pytest.approx(10e6, rel=0.2)
     assert job.result["acceptance"]["exclude"] == "host2"

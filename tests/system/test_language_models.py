@@ -93,7 +93,7 @@ def test_the_search_holds_a_rate_to_the_token_bounds(run):
 
 
 def test_a_shaped_link_is_measured_and_named_as_the_limit(run, shaped_link):
-    rate = 12.5e6
+    rate = 8e6
     shaped_link.shape(rate)
     job = run(
         "--model llama-tiny --input-tokens 256 --output-tokens 2 --tensor-parallel 2 --duration 1",

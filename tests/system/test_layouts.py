@@ -77,7 +77,7 @@ def test_the_pipelines_idle_share_is_named_with_its_cause(run):
 
 
 def test_on_a_shaped_link_the_experts_bytes_follow_the_formula(run, shaped_link):
-    rate = 12.5e6
+    rate = 8e6
     shaped_link.shape(rate)
     options = "--input-tokens 256 --output-tokens 2 --batch 1 --precision fp32 --placement local --duration 1"
     job = run(f"--model moe-tiny --expert-parallel 2 {options}", across=shaped_link)
@@ -104,7 +104,7 @@ def test_on_a_shaped_link_the_experts_bytes_follow_the_formula(run, shaped_link)
 def test_on_a_shaped_link_a_pipeline_beats_tensor_parallelism_and_the_report_says_why(
     run, shaped_link, tmp_path
 ):
-    rate = 12.5e6
+    rate = 4e6
     shaped_link.shape(rate)
     (tmp_path / "deck.toml").write_text("[[test]]\ntensor_parallel = 2\n[[test]]\npipeline_parallel = 2\n")
     options = (

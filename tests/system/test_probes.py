@@ -89,7 +89,7 @@ def test_a_signal_ends_an_hours_probe_and_keeps_what_came_before(hpinfer, tmp_pa
 
 
 def test_each_direction_of_a_link_has_its_shaped_rate(run, shaped_link):
-    rates = [12.5e6, 37.5e6]
+    rates = [4e6, 8e6]
     for host, rate in enumerate(rates):
         shaped_link.shape(rate, host=host)
     rows = by_name(run("--probe links --duration 8", across=shaped_link))["links"]["rows"]
