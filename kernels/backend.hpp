@@ -11,6 +11,7 @@
 
 #include "kernels/device.hpp"
 #include "kernels/formats.hpp"
+#include "kernels/fusion.hpp"
 #include "kernels/ops.hpp"
 
 namespace hpinfer::kernels {
@@ -27,6 +28,19 @@ class Layer {
   /// May tune by running the op on `stream`, so the operands must hold a plausible batch, and the output
   /// is overwritten. Equal ops on equal shapes share their plans, so preparing those again is cheap.
   [[nodiscard]] virtual Launch prepare(const Shape& shape, const Operands& operands, Stream& stream) = 0;
+};
+
+/// A run of ops on images, which may take its batch in parts so that the maps between the ops stay in a
+/// cache.
+struct SubBatching {
+  std::string key;  ///< names the ops and the batch
+  int samples = 0;
+  std::vector<int> sizes;  ///< that divide `samples`
+  /// The ops, for `size` samples at a time. With all `samples`, that is the usual way.
+  std::function<Launch(int size)> prepare;
+  void* output = nullptr;  ///< of the last op
+  std::int64_t outputs = 0;
+  Formats formats;  ///< of the last op
 };
 
 /// The plan chosen for each op and shape. A backend follows the entries that it finds and adds the rest.
@@ -46,6 +60,12 @@ class Backend {
   /// Library name to version.
   [[nodiscard]] virtual std::map<std::string, std::string> libraries() const = 0;
   [[nodiscard]] virtual std::unique_ptr<Layer> load(const Op& op, const Formats& formats) = 0;
+  /// One launch for all of the ops, if that is faster than `apart`, which has just run them; else empty.
+  [[nodiscard]] virtual Launch fuse(const Fusion& /*fusion*/, const Launch& /*apart*/, Stream& /*stream*/) {
+    return {};
+  }
+  /// The size at which the ops are fastest, which may be that of the whole batch. They have just run.
+  [[nodiscard]] virtual int sub_batch_size(const SubBatching& ops, Stream& /*stream*/) { return ops.samples; }
   /// `step` under a name, for profilers.
   [[nodiscard]] virtual Launch named(const std::string& /*name*/, Launch step) { return step; }
   /// One launch that does all of `steps` in order: a CUDA graph on a GPU. Each step has run once before.

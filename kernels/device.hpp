@@ -96,8 +96,9 @@ struct DeviceInfo {
   std::string uuid;        ///< "GPU-..." or "MIG-..."; empty on the host
   std::string pci_bus_id;  ///< "0000:3b:00.0", lower case; empty on the host
   std::size_t memory_bytes = 0;
-  int compute_capability = 0;  ///< 90 for sm_90; 0 on the host
-  int processors = 0;          ///< multiprocessors of a GPU; compute threads on the host
+  int compute_capability = 0;   ///< 90 for sm_90; 0 on the host
+  int processors = 0;           ///< multiprocessors of a GPU; compute threads on the host
+  std::size_t cache_bytes = 0;  ///< of a GPU's L2 cache; 0 on the host
 
   [[nodiscard]] bool is_gpu() const { return compute_capability != 0; }
 };

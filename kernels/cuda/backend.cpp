@@ -43,7 +43,8 @@ std::string dotted(const Version& version) { return fmt::to_string(fmt::join(ver
 
 class CudaBackend final : public Backend {
  public:
-  explicit CudaBackend(Context context) : context_(std::move(context)), disabled_(disabled_features()) {}
+  explicit CudaBackend(Context context)
+      : context_(std::move(context)), disabled_(disabled_features()), enabled_(enabled_kernels()) {}
 
   Device& device() override { return *context_.device; }
 
@@ -96,6 +97,10 @@ class CudaBackend final : public Backend {
     if (!disabled_.empty())
       warnings.push_back(
           fmt::format("HPINFER_DISABLE turns off {}, so the figures may be too low.", disabled_));
+    if (!enabled_.empty()) {
+      warnings.push_back(
+          fmt::format("HPINFER_ENABLE turns on kernels that have not yet passed on a GPU: {}.", enabled_));
+    }
     const Version cublas = context_.cublas->version();
     if (context_.device->info().compute_capability / 10 == 10 && cublas < Version{13, 1, 1}) {
       warnings.push_back(fmt::format(
@@ -115,6 +120,7 @@ class CudaBackend final : public Backend {
  private:
   Context context_;
   std::string disabled_;
+  std::string enabled_;
 };
 
 }  // namespace

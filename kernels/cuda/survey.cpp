@@ -50,7 +50,8 @@ DeviceInfo describe(int ordinal) {
           .pci_bus_id = fmt::format("{:04x}:{:02x}:{:02x}.0", gpu.pciDomainID, gpu.pciBusID, gpu.pciDeviceID),
           .memory_bytes = gpu.totalGlobalMem,
           .compute_capability = gpu.major * 10 + gpu.minor,
-          .processors = gpu.multiProcessorCount};
+          .processors = gpu.multiProcessorCount,
+          .cache_bytes = static_cast<std::size_t>(gpu.l2CacheSize)};
 }
 
 }  // namespace

@@ -7,6 +7,7 @@
 #include <array>
 #include <cstdlib>
 #include <set>
+#include <span>
 #include <sstream>
 
 #include "kernels/backend.hpp"
@@ -14,27 +15,39 @@
 namespace hpinfer::kernels::cuda {
 namespace {
 
-/// In the order of `Feature`.
-constexpr auto feature_names =
-    std::to_array<std::string_view>({"early-starts", "cudnn-conv", "cudnn-attention", "cudnn-experts",
-                                     "cublaslt", "few-rows", "warp-tiles", "warpgroup-tiles", "flash"});
+using Names = std::set<std::string_view>;
 
-std::set<std::string_view> disabled_names() {
-  const char* const setting = std::getenv("HPINFER_DISABLE");
+/// In the order of `Feature`.
+constexpr auto feature_names = std::to_array<std::string_view>(
+    {"early-starts", "cudnn-conv", "cudnn-attention", "cudnn-experts", "cublaslt", "few-rows", "warp-tiles",
+     "warpgroup-tiles", "flash", "sub-batches"});
+
+/// In the order of `UnprovenKernel`, and then the word for all of them.
+constexpr auto unproven_names = std::to_array<std::string_view>(
+    {"pooled-stem", "bottleneck", "gated-product", "rotated-product", "fp8-flash", "all"});
+
+Names names_in(const char* variable, std::span<const std::string_view> known) {
+  const char* const setting = std::getenv(variable);
   if (setting == nullptr) return {};
   std::string list = setting;
   std::ranges::replace(list, ',', ' ');
   std::istringstream words(list);
-  std::set<std::string_view> names;
+  Names names;
   for (std::string word; words >> word;) {
-    const auto* const known = std::ranges::find(feature_names, word);
-    if (known == feature_names.end()) {
-      throw BadSetting(
-          fmt::format("HPINFER_DISABLE: '{}' is not one of {}", word, fmt::join(feature_names, ", ")));
-    }
-    names.insert(*known);
+    const auto found = std::ranges::find(known, word);
+    if (found == known.end())
+      throw BadSetting(fmt::format("{}: '{}' is not one of {}", variable, word, fmt::join(known, ", ")));
+    names.insert(*found);
   }
   return names;
+}
+
+Names disabled_names() { return names_in("HPINFER_DISABLE", feature_names); }
+
+Names enabled_names() {
+  const Names names = names_in("HPINFER_ENABLE", unproven_names);
+  return names.contains(unproven_names.back()) ? Names(unproven_names.begin(), unproven_names.end() - 1)
+                                               : names;
 }
 
 }  // namespace
@@ -43,6 +56,12 @@ bool is_disabled(Feature feature) {
   return disabled_names().contains(feature_names.at(static_cast<std::size_t>(feature)));
 }
 
+bool is_enabled(UnprovenKernel kernel) {
+  return enabled_names().contains(unproven_names.at(static_cast<std::size_t>(kernel)));
+}
+
 std::string disabled_features() { return fmt::to_string(fmt::join(disabled_names(), ", ")); }
+
+std::string enabled_kernels() { return fmt::to_string(fmt::join(enabled_names(), ", ")); }
 
 }  // namespace hpinfer::kernels::cuda

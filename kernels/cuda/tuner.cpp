@@ -122,6 +122,11 @@ Tier unless_disabled(Feature family, Tier source) {
   return source;
 }
 
+Tier if_enabled(UnprovenKernel kernel, Tier source) {
+  if (is_enabled(kernel)) return source;
+  return [] { return Candidates{}; };
+}
+
 KernelPlan Tuner::choose(const std::string& key, const std::vector<Tier>& tiers, PlanTimer& timer) {
   if (const auto entry = table_.find(key); entry != table_.end()) {
     KernelPlan& plan = built_[{key, entry->second}];

@@ -34,6 +34,9 @@ Tier merged(std::vector<Tier> sources);
 /// `source`, or no candidates while its family is switched off.
 Tier unless_disabled(Feature family, Tier source);
 
+/// `source`, or no candidates unless its kernel is switched on.
+Tier if_enabled(UnprovenKernel kernel, Tier source);
+
 struct TuningBudget {
   /// For each op and shape. No further plan is begun after it, once `plans` of them have been timed.
   std::chrono::milliseconds time{200};

@@ -90,8 +90,9 @@ std::optional<std::string> changed_environment(const JobResult& saved, const Job
     Texts pairs = pairs_of(job.environment);
     // The launcher's own variables differ in every job.
     std::erase_if(pairs, [](const std::string& pair) {
-      return std::ranges::none_of(records::words("NCCL_", "UCX_", "OMP_", "HPINFER_DISABLE"),
-                                  [&](std::string_view prefix) { return pair.starts_with(prefix); });
+      return std::ranges::none_of(
+          records::words("NCCL_", "UCX_", "OMP_", "HPINFER_DISABLE", "HPINFER_ENABLE"),
+          [&](std::string_view prefix) { return pair.starts_with(prefix); });
     });
     return pairs;
   };

@@ -60,8 +60,8 @@ double timer_resolution_s() {
 
 bool steers(std::string_view name) {
   constexpr auto families = std::to_array<std::string_view>(
-      {"CUBLAS", "CUDA_", "CUDNN_", "DNNL_", "FI_", "GOMP_", "HPINFER_DISABLE", "I_MPI_", "MPICH_",
-       "MPIR_CVAR_", "NCCL_", "OMPI_MCA_", "OMP_", "ONEDNN_", "UCX_"});
+      {"CUBLAS", "CUDA_", "CUDNN_", "DNNL_", "FI_", "GOMP_", "HPINFER_DISABLE", "HPINFER_ENABLE", "I_MPI_",
+       "MPICH_", "MPIR_CVAR_", "NCCL_", "OMPI_MCA_", "OMP_", "ONEDNN_", "UCX_"});
   constexpr auto of_slurm = std::to_array<std::string_view>(
       {"SLURM_CLUSTER_NAME", "SLURM_CPUS_PER_TASK", "SLURM_CPU_BIND_TYPE", "SLURM_GPUS_ON_NODE",
        "SLURM_JOB_ID", "SLURM_JOB_NODELIST", "SLURM_JOB_PARTITION", "SLURM_MPI_TYPE", "SLURM_NTASKS",
