@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <optional>
 #include <vector>
 
 #include "kernels/device.hpp"
@@ -24,12 +25,19 @@ struct Format {
   [[nodiscard]] constexpr bool narrow() const { return is_8_bit(type); }
 };
 
+/// The scales of a KV cache whose elements are fp8.
+struct Fp8Cache {
+  float key_scale = 1;
+  float value_scale = 1;
+};
+
 /// A convolution or linear layer whose input is in 8 bits multiplies in 8 bits, with its weights rounded
 /// to their `weight_type` by `weight_scales`. The input of an `ImageConv` is then its normalised pixels.
 ///
-/// Only those ops and the pools read 8 bits, and a `MaxPool` keeps its input's format. The norms, `Embed`,
-/// both attentions and `GatedSilu` can write 8 bits too. So can `Route`, for `Experts` to read, and then each
-/// row has a scale of its own in place of the format's.
+/// Only those ops and the pools read 8 bits, and a `MaxPool` keeps its input's format. An `Attention` may
+/// read fp8; it then writes fp8, and a backend may round its softmax's weights to fp8 too. The norms,
+/// `Embed`, both attentions and `GatedSilu` can write 8 bits too. So can `Route`, for `Experts` to read, and
+/// then each row has a scale of its own in place of the format's.
 struct Formats {
   // NOLINTNEXTLINE(misc-explicit-constructor): a type alone is the usual case
   constexpr Formats(DataType all = DataType::fp32) : wide(all), input(all), residual(all), output(all) {}
@@ -39,7 +47,9 @@ struct Formats {
   Format residual;
   Format output;
   bool wide_copy = false;  ///< a norm or `Embed` with an 8-bit output also writes `Operands::wide_output`
+  std::optional<Fp8Cache> fp8_cache;  ///< of a `PagedAttention`, beside any wide type; else its cache is wide
 
+  [[nodiscard]] constexpr DataType cache_type() const { return fp8_cache ? DataType::fp8 : wide; }
   [[nodiscard]] constexpr bool any_narrow() const { return input.narrow() || output.narrow(); }
 };
 

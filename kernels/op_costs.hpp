@@ -67,7 +67,11 @@ constexpr OpCost attention_cost(std::int64_t width) {
   return {.outputs = width, .multiply_adds_per_key = 2 * width};
 }
 
-inline OpCost cost_of(const Attention& op) { return attention_cost(op.heads * op.head_size); }
+inline OpCost cost_of(const Attention& op) {
+  OpCost cost = attention_cost(op.heads * op.head_size);
+  cost.inputs = 3 * cost.outputs;
+  return cost;
+}
 
 inline OpCost cost_of(const PagedAttention& op) {
   OpCost cost = attention_cost(op.heads * op.head_size);

@@ -142,6 +142,7 @@ class AttentionLayer final : public Layer {
 }  // namespace
 
 std::unique_ptr<Layer> load_layer(const Attention& op, const Formats& formats, Context& context) {
+  if (formats.input.narrow()) throw std::invalid_argument("the CUDA backend has no attention in fp8");
   return std::make_unique<AttentionLayer>(op, formats, context);
 }
 

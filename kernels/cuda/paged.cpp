@@ -109,6 +109,7 @@ std::unique_ptr<Layer> load_layer(const PagedAttention& op, const Formats& forma
   if (op.head_size > widest_paged_head)
     throw std::invalid_argument("the CUDA backend takes attention heads of up to " +
                                 std::to_string(widest_paged_head));
+  if (formats.fp8_cache) throw std::invalid_argument("the CUDA backend has no KV cache in fp8");
   return std::make_unique<PagedLayer>(op, formats, context);
 }
 

@@ -108,7 +108,7 @@ std::string AttentionProblem::key() const {
 }
 
 AttentionProblem problem_of(const Attention& op, const Formats& formats, const Shape& shape) {
-  return {.type = formats.wide,
+  return {.type = formats.input.narrow() ? formats.input.type : formats.wide,
           .samples = shape.samples,
           .longest = shape.longest,
           .heads = op.heads,

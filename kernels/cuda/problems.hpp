@@ -57,8 +57,10 @@ ConvProblem problem_of(const Linear& op, const Formats& formats, const Shape& sh
 /// takes 392.
 Conv folded(const ImageConv& op, DataType type);
 
+/// In fp8 the packed rows of Q, K and V have one scale, the output is in fp8 too, and `Scales::sums` points
+/// to two floats on the device: that scale, and the output's factor. `Scales::shared_sum` is that scale too.
 struct AttentionProblem {
-  DataType type = DataType::fp16;
+  DataType type = DataType::fp16;  ///< of the input
   int samples = 0;
   int longest = 0;
   int heads = 0;

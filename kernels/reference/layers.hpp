@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 
 #include "kernels/host/host_backend.hpp"
 
@@ -19,7 +20,7 @@ std::unique_ptr<Layer> load(const Attention& op);
 std::unique_ptr<Layer> load(const TokenEmbed& op);
 std::unique_ptr<Layer> load(const RmsNorm& op);
 std::unique_ptr<Layer> load(const GatedSilu& op);
-std::unique_ptr<Layer> load(const PagedAttention& op);
+std::unique_ptr<Layer> load(const PagedAttention& op, const std::optional<Fp8Cache>& fp8_cache);
 std::unique_ptr<Layer> load(const Experts& op, DataType input);
 
 /// Makes the fp32 layer of `op` read and write its 8-bit tensors.

@@ -43,6 +43,8 @@ class ReferenceBackend final : public host::HostBackend {
     std::unique_ptr<Layer> layer;
     if constexpr (std::is_same_v<Kind, ImageConv>) {
       layer = reference::load(held, input);
+    } else if constexpr (std::is_same_v<Kind, PagedAttention>) {
+      layer = reference::load(held, formats.fp8_cache);
     } else {
       layer = load_op(held);
     }

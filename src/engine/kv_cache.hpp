@@ -21,7 +21,7 @@ class KvCache {
   static std::size_t bytes_needed(const models::Node& node) {
     const auto* attention = std::get_if<kernels::PagedAttention>(&node.op);
     if (attention == nullptr) return 0;
-    return size_of(node.formats.wide) * attention->cache_pages * attention->page_elements();
+    return size_of(node.formats.cache_type()) * attention->cache_pages * attention->page_elements();
   }
 
   /// Null unless the node is an attention.

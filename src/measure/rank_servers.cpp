@@ -165,9 +165,10 @@ void RankServers::describe(TestResult& result) const {
   result.transport_route = records::name_of(*route_);
   if (settings.transport == TransportKind::automatic)
     result.settings.transport = preflight::transport_of(*route_);
-  if (check_.has_samples()) result.residual_limit = verdict::output_error_limit(settings.precision);
+  if (check_.has_samples())
+    result.residual_limit = verdict::output_error_limit(settings.coarsest_precision());
   if (result.replay) {
-    result.replay->pick_error_limit = verdict::pick_error_limit(settings.precision);
+    result.replay->pick_error_limit = verdict::pick_error_limit(settings.coarsest_precision());
     result.notes.push_back(coverage_of(*result.replay));
   }
   workload_.describe(result);

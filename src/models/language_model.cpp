@@ -119,7 +119,8 @@ class LanguageModel final : public Model, public Decoder {
     const Graph graph = in_precision(shard_graph(layout, 1), precision);
     for (const Node& node : graph.nodes) {
       if (const auto* attention = std::get_if<kernels::PagedAttention>(&node.op))
-        reads.cached_token += size_of(precision.wide) * attention->page_elements() / kernels::page_tokens;
+        reads.cached_token +=
+            size_of(node.formats.cache_type()) * attention->page_elements() / kernels::page_tokens;
       if (const auto* experts = std::get_if<kernels::Experts>(&node.op)) {
         reads.expert = weight_bytes(node) / experts->experts.size();
       } else if (!std::holds_alternative<kernels::TokenEmbed>(node.op)) {

@@ -39,7 +39,10 @@ bool is_pool(const Op& op) {
 
 /// A feature map is in 8 bits for all who read it, since moving it is most of a convolution's time. The sum
 /// that runs through a transformer stays wide: it would be rounded anew in every layer.
-bool reads_narrow_input(const Node& node) { return product_of(node.op) || is_pool(node.op); }
+bool reads_narrow_input(const Node& node, const Precision& precision) {
+  return product_of(node.op) || is_pool(node.op) ||
+         (precision.fp8_attention && std::holds_alternative<Attention>(node.op));
+}
 bool reads_narrow_residual(const Node& node) { return std::holds_alternative<Conv>(node.op); }
 
 struct Readers {
@@ -47,13 +50,13 @@ struct Readers {
   bool wide = false;
 };
 
-std::vector<Readers> readers_of(const Graph& graph) {
+std::vector<Readers> readers_of(const Graph& graph, const Precision& precision) {
   std::vector<Readers> readers(graph.nodes.size());
   const auto note = [&](Tensor tensor, bool narrow) {
     if (tensor >= 0) (narrow ? readers[tensor].narrow : readers[tensor].wide) = true;
   };
   for (const Node& node : graph.nodes) {
-    note(node.input, reads_narrow_input(node));
+    note(node.input, reads_narrow_input(node, precision));
     note(node.residual, reads_narrow_residual(node));
   }
   return readers;
@@ -67,11 +70,21 @@ Format pixel_format(const ImageConv& stem) {
   return {DataType::int8, scale_for(largest, DataType::int8)};
 }
 
+float range_of(const std::string& name, const Precision& precision) {
+  return precision.ranges.empty() ? 1 : precision.ranges.at(name);
+}
+
+float fp8_scale(float range) { return scale_for(fp8_headroom * range, DataType::fp8); }
+
+Fp8Cache fp8_cache_of(const Node& node, const Precision& precision) {
+  return {.key_scale = fp8_scale(range_of(cached_keys_of(node.name), precision)),
+          .value_scale = fp8_scale(range_of(cached_values_of(node.name), precision))};
+}
+
 Format narrow_output(const Node& node, const Precision& precision) {
   if (std::holds_alternative<MaxPool>(node.op)) return node.formats.input;
-  const float range = precision.ranges.empty() ? 1 : precision.ranges.at(node.name);
-  if (precision.products == DataType::fp8)
-    return {DataType::fp8, scale_for(fp8_headroom * range, DataType::fp8)};
+  const float range = range_of(node.name, precision);
+  if (precision.products == DataType::fp8) return {DataType::fp8, fp8_scale(range)};
   const auto product = product_of(node.op);
   const DataType type = product && product->activation == Activation::relu ? DataType::uint8 : DataType::int8;
   return {type, scale_for(range, type)};
@@ -90,16 +103,18 @@ void mark_dispatch_rows(Node& node, DataType type) {
 Graph in_precision(Graph graph, const Precision& precision) {
   for (Node& node : graph.nodes) {
     node.formats = precision.wide;
+    if (precision.fp8_cache && std::holds_alternative<PagedAttention>(node.op))
+      node.formats.fp8_cache = fp8_cache_of(node, precision);
     if (auto* checksum = std::get_if<Checksum>(&node.op); checksum != nullptr && node.input >= 0)
       checksum->words_per_row = op_cost(graph[node.input].op).outputs * size_of(precision.wide) / 4;
   }
   if (!is_8_bit(precision.products)) return graph;
-  const std::vector<Readers> readers = readers_of(graph);
+  const std::vector<Readers> readers = readers_of(graph, precision);
   for (Tensor tensor = 0; Node& node : graph.nodes) {
     Formats& formats = node.formats;
     if (const auto* stem = std::get_if<ImageConv>(&node.op))
       formats.input = pixel_format(*stem);
-    else if (reads_narrow_input(node))
+    else if (reads_narrow_input(node, precision))
       formats.input = graph[node.input].formats.output;
     if (node.residual >= 0 && reads_narrow_residual(node))
       formats.residual = graph[node.residual].formats.output;

@@ -12,6 +12,10 @@ struct Graph;
 
 using Ranges = std::map<std::string, float>;
 
+// The names, among `Ranges`, of what a `PagedAttention` puts into its cache.
+inline std::string cached_keys_of(const std::string& node) { return node + " keys"; }
+inline std::string cached_values_of(const std::string& node) { return node + " values"; }
+
 struct Precision {
   // NOLINTNEXTLINE(misc-explicit-constructor): a type alone is the usual case
   Precision(kernels::DataType all = kernels::DataType::fp32) : products(all), wide(all) {}
@@ -23,6 +27,10 @@ struct Precision {
   kernels::DataType wide;
   /// In 8 bits, by node's name: the largest magnitude that calibration met. Planning memory needs none.
   Ranges ranges;
+  bool fp8_attention = false;  ///< of each `Attention`, beside products in fp8
+  bool fp8_cache = false;      ///< of each `PagedAttention`, beside any products
+
+  [[nodiscard]] bool needs_ranges() const { return is_8_bit(products) || fp8_cache; }
 };
 
 /// `graph` with the formats of its nodes set.

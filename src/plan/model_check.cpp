@@ -1,6 +1,7 @@
 #include "plan/model_check.hpp"
 
 #include "models/decoder.hpp"
+#include "models/graph.hpp"
 #include "models/model.hpp"
 #include "records/errors.hpp"
 #include "records/key_effects.hpp"
@@ -35,7 +36,7 @@ void check_lengths(const Test& test) {
 
 records::ModelKind kind_of_model(const models::Model& model) {
   using enum records::ModelKind;
-  if (model.decoder() == nullptr) return any;
+  if (model.decoder() == nullptr) return model.graph().find<kernels::Attention>() != nullptr ? encoder : any;
   return model.decoder()->mixture() ? mixture_of_experts : language;
 }
 

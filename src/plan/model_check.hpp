@@ -14,7 +14,9 @@ namespace hpinfer::plan {
 class ModelCheck {
  public:
   [[nodiscard]] records::ModelKind kind_of(const Test& test);
-  [[nodiscard]] bool is_language_model(const Test& test) { return kind_of(test) != records::ModelKind::any; }
+  [[nodiscard]] bool is_language_model(const Test& test) {
+    return is_a(kind_of(test), records::ModelKind::language);
+  }
   void check(const Test& test);
 
  private:

@@ -39,6 +39,14 @@ std::string replaced_values(const Section& section, const Section& options) {
 
 bool has(const Section& section, std::string_view key) { return section.entries.contains(&find_key(key)); }
 
+bool leaves_default(const Key& key, const Entry& entry) {
+  return std::ranges::any_of(entry.values, [&](const Value& value) {
+    TestSettings settings;
+    key.field.read(settings, value.text);
+    return !key.is_default(settings);
+  });
+}
+
 enum class Subject : std::uint8_t { probe, model };
 
 class Expansion {
@@ -74,6 +82,8 @@ class Expansion {
       if (key->name == "endpoint")
         fail(origin,
              "give the servers' protocol too, with --protocol: kserve, tf-serving, openai or openai-chat");
+      if (demanded_.contains(origin))
+        fail(origin, fmt::format("it applies only to {}", key->scope.description));
       warnings.push_back(
           fmt::format("{}: has no effect, as it applies only to {}", origin, key->scope.description));
     }
@@ -83,7 +93,7 @@ class Expansion {
  private:
   [[nodiscard]] bool in_scope(const Key& key, const Test& test) const {
     return key.scope.holds(test.settings) &&
-           (key.scope.needs == records::ModelKind::any || models_->kind_of(test) >= key.scope.needs);
+           (key.scope.needs == records::ModelKind::any || is_a(models_->kind_of(test), key.scope.needs));
   }
 
   /// Over the deck's values, and under the options'. True if it replaces one of the deck's.
@@ -112,6 +122,7 @@ class Expansion {
 
   void sweep(std::vector<Test>& tests, const Key& key, const Entry& entry) {
     in_force_.emplace(entry.origin, &key);
+    if (key.must_apply && leaves_default(key, entry)) demanded_.insert(entry.origin);
     std::vector<Test> swept;
     for (const Test& test : tests) {
       const bool applies = in_scope(key, test);
@@ -149,6 +160,7 @@ class Expansion {
   std::vector<std::size_t> group_of_test_;
   std::map<std::string, const Key*> in_force_;  ///< by origin
   std::set<std::string> applied_;
+  std::set<std::string> demanded_;  ///< those that must apply to some test
 };
 
 }  // namespace

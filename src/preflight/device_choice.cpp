@@ -1,6 +1,7 @@
 // A test's backend, transport and precision, which probes and models both need.
 #include <fmt/ranges.h>
 
+#include <algorithm>
 #include <string>
 #include <string_view>
 
@@ -8,6 +9,21 @@
 #include "preflight/transports.hpp"
 
 namespace hpinfer::preflight {
+namespace {
+
+models::Precision with_narrow_attention(models::Precision precision, const plan::Test& test,
+                                        std::span<const kernels::DataType> offered, BackendKind backend) {
+  precision.fp8_attention = test.settings.attention_precision == records::Width::fp8;
+  precision.fp8_cache = test.settings.kv_cache == records::Width::fp8;
+  if (precision.fp8_cache && std::ranges::count(offered, kernels::DataType::fp8) == 0) {
+    test.refuse("kv_cache", fmt::format("the {} backend has no fp8 here; that takes an Ada, Hopper or newer "
+                                        "GPU and a build with CUDA 12.4 or later, or --backend reference",
+                                        name_of(backend)));
+  }
+  return precision;
+}
+
+}  // namespace
 
 records::Precision precision_of(kernels::DataType type) {
   return *records::from_name<records::Precision>(name_of(type));
@@ -46,7 +62,8 @@ models::Precision choose_precision(const plan::Test& test, std::span<const kerne
   if (precision == records::Precision::automatic) precision = precision_of(offered.front());
   std::vector<std::string_view> names;
   for (const kernels::DataType type : offered) {
-    if (precision_of(type) == precision) return {type, offered.front()};
+    if (precision_of(type) == precision)
+      return with_narrow_attention({type, offered.front()}, test, offered, ready.settings.backend);
     names.emplace_back(name_of(type));
   }
   test.refuse("precision",

@@ -36,6 +36,10 @@ inline constexpr Scope own_language_tests{"language models without outside serve
                                           ModelKind::language};
 inline constexpr Scope own_mixture_tests{"mixtures of experts without outside servers", own_model_tests.holds,
                                          ModelKind::mixture_of_experts};
+inline constexpr Scope fp8_encoder_tests{
+    "BERT models with the precision fp8, without outside servers",
+    [](const TestSettings& test) { return own_model_tests.holds(test) && test.precision == Precision::fp8; },
+    ModelKind::encoder};
 inline constexpr Scope seeded_language_tests{
     "language models without inputs",
     [](const TestSettings& test) { return !test.probe && test.inputs.empty(); }, ModelKind::language};

@@ -14,8 +14,12 @@ namespace hpinfer::records {
 inline constexpr int max_runs = 10000;
 inline constexpr int most_concurrency = 1'000'000;
 
-/// Each is also of the kinds before it.
-enum class ModelKind : std::uint8_t { any, language, mixture_of_experts };
+enum class ModelKind : std::uint8_t { any, encoder, language, mixture_of_experts };
+
+constexpr bool is_a(ModelKind kind, ModelKind wanted) {
+  return kind == wanted || wanted == ModelKind::any ||
+         (kind == ModelKind::mixture_of_experts && wanted == ModelKind::language);
+}
 
 /// The tests that a key applies to. It depends only on keys that come before.
 struct Scope {
@@ -70,6 +74,7 @@ struct Key {
   Scope scope;
   Field field;
   bool takes_list = false;  ///< then a list is one value, and not a sweep
+  bool must_apply = false;  ///< it is an error if no test takes a value other than the default
   Topic topic = Topic::other;
   bool shows_default = false;  ///< in a test's description
   Reach reach = Reach::model;

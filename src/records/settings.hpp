@@ -25,6 +25,8 @@ enum class Preprocess : std::uint8_t { untimed, timed };
 enum class Mode : std::uint8_t { performance, accuracy };
 enum class WeightsKind : std::uint8_t { automatic, seeded };
 enum class Routing : std::uint8_t { balanced, skewed, model };
+/// Of tensors that ruleset 1 keeps wide in every precision.
+enum class Width : std::uint8_t { wide, fp8 };
 
 template <class... Word>
 constexpr auto words(Word... word) {
@@ -51,6 +53,7 @@ constexpr auto spellings(Preprocess /*tag*/) { return words("untimed", "timed");
 constexpr auto spellings(Mode /*tag*/) { return words("performance", "accuracy"); }
 constexpr auto spellings(WeightsKind /*tag*/) { return words("auto", "seeded"); }
 constexpr auto spellings(Routing /*tag*/) { return words("balanced", "skewed", "model"); }
+constexpr auto spellings(Width /*tag*/) { return words("wide", "fp8"); }
 
 template <class Enum>
   requires std::is_enum_v<Enum>
@@ -129,9 +132,15 @@ struct TestSettings {
   std::optional<int> most_input_tokens;
   std::optional<int> most_output_tokens;
   std::optional<int> server_gpus;  ///< behind all outside servers, as the user states it
+  Width attention_precision = Width::wide;
+  Width kv_cache = Width::wide;
 
   [[nodiscard]] int ranks_per_copy() const {
     return tensor_parallel.value_or(1) * expert_parallel.value_or(1) * pipeline_parallel.value_or(1);
+  }
+  /// The one that decides how much rounding the output check allows.
+  [[nodiscard]] Precision coarsest_precision() const {
+    return kv_cache == Width::fp8 ? Precision::fp8 : precision;
   }
   [[nodiscard]] bool splits_model() const { return ranks_per_copy() > 1; }
   [[nodiscard]] bool for_accuracy() const { return mode == Mode::accuracy; }

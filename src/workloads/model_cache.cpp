@@ -69,7 +69,7 @@ const Outputs& ModelCache::host_answers(const models::Model& model, const std::s
 /// All get the scales of one rank, whatever their CPUs.
 models::Precision ModelCache::calibrated(const RankTest& test) {
   models::Precision precision = test.precision;
-  if (!is_8_bit(precision.products)) return precision;
+  if (!precision.needs_ranges()) return precision;
   NamedRanges& ranges = ranges_[test.model.get()];
   if (ranges.empty()) {
     const std::string phase = fmt::format("calibrating {} for 8 bits", test.settings.model);

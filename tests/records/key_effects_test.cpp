@@ -38,6 +38,8 @@ std::map<std::string_view, Change> changes() {
           {"backend", {plain, "cpu", "EC"}},
           {"transport", {plain, "mpi", "C"}},
           {"precision", {plain, "fp8", "ECB"}},
+          {"attention_precision", {{.precision = Precision::fp8}, "fp8", "ECBO"}},
+          {"kv_cache", {plain, "fp8", "ECBO"}},
           {"placement", {plain, "local", "CB"}},
           {"tensor_parallel", {plain, "2", "ECB"}},
           {"expert_parallel", {plain, "2", "ECB"}},
