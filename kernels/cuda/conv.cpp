@@ -1,6 +1,7 @@
 // The layers of Conv, ImageConv and Linear, and how their plans are checked.
 #include "kernels/cuda/conv_kernels.hpp"
 #include "kernels/cuda/conv_plans.hpp"
+#include "kernels/cuda/library_plans.hpp"
 
 namespace hpinfer::kernels::cuda {
 namespace {
@@ -56,6 +57,9 @@ class ConvLayer final : public Layer {
     weight_ = elements;
     sum_scales_ = context_.uploader.upload(sums);
     scales_ = {sum_scales_->template as<float>(), sums.front(), formats_.residual.scale, sums.back()};
+    if (p.type != DataType::uint8) return;
+    shift_sums_ = upload_shift_sums(p, *weight_, context_);
+    scales_.shift_sums = shift_sums_->template as<float>();
   }
 
   ConvOrLinear op_;
@@ -64,6 +68,7 @@ class ConvLayer final : public Layer {
   SharedBuffer weight_;
   SharedBuffer bias_;
   SharedBuffer sum_scales_;
+  SharedBuffer shift_sums_;
   Scales scales_;
 };
 

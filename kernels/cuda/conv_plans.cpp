@@ -4,6 +4,7 @@
 #include <functional>
 
 #include "kernels/cuda/conv_kernels.hpp"
+#include "kernels/cuda/library_plans.hpp"
 #include "kernels/cuda/tiles.hpp"
 
 namespace hpinfer::kernels::cuda {
@@ -33,7 +34,8 @@ Tier cudnn_plans(const ConvProblem& problem, Engines engines, Context& context) 
 }
 
 Tier cublas_plans(const ConvProblem& problem, Context& context) {
-  return unless_disabled(Feature::cublaslt, [&context, problem] { return context.cublas->product(problem); });
+  return unless_disabled(Feature::cublaslt,
+                         [&context, problem] { return cublas_products(problem, *context.cublas); });
 }
 
 Tier few_rows_tier(const ConvProblem& problem) {
@@ -49,26 +51,52 @@ Tier ready_plans(const ConvProblem& problem, Context& context) {
   return merged(std::move(sources));
 }
 
-/// From Blackwell on, the fastest convolutions may be those that cuDNN compiles, and our fp8 tiles use an
-/// instruction that sm_100 emulates. Compiling for all of ResNet-50's buckets would take an hour, so only
-/// a few large ones get it.
+int capability_of(const Context& context) { return context.device->info().compute_capability; }
+
+/// From Blackwell on, the fastest convolutions in 16 bits may be those that cuDNN compiles. They have
+/// precompiled rivals, so only a few large buckets pay for that.
 bool is_worth_compiling(const ConvProblem& problem, const Context& context) {
-  return context.device->info().compute_capability >= 100 && problem.in_size > 1 && problem.samples >= 32 &&
+  return capability_of(context) >= 100 && problem.in_size > 1 && problem.samples >= 32 &&
          std::has_single_bit(static_cast<unsigned>(problem.samples));
 }
 
-/// cuBLASLt fuses nothing in int8, and takes no 8-bit residual.
+/// The kinds of cuDNN's engines that may win in 8 bits or with a gate. Before Hopper those for any size are
+/// all that it has, and on Hopper they lack the warpgroup instructions. A few rows only read the weights.
+std::vector<Engines> compiled_engines_for(const ConvProblem& problem, const Context& context) {
+  constexpr int few_rows = 16;
+  const int capability = capability_of(context);
+  if (capability < 80 || problem.out_pixels() <= few_rows || is_disabled(Feature::cudnn_conv)) return {};
+  if (capability < 90) return {Engines::compiled_for_any_size};
+  if (capability == 90) return {Engines::compiled_at_run_time};
+  return {Engines::compiled_at_run_time, Engines::compiled_for_any_size};
+}
+
+/// Our warpgroup tiles use Hopper's fastest instructions, so nothing is compiled for it. Two of cuBLASLt's
+/// integer products leave all tiles a place within the tuner's budget.
+std::vector<Tier> hopper_sources(const ConvProblem& problem, Context& context) {
+  std::vector<Tier> sources{
+      unless_disabled(Feature::warpgroup_tiles, std::bind_front(warpgroup_tile_plans, problem))};
+  if (!problem.is_matrix_product()) return sources;
+  sources.emplace_back([all = cublas_plans(problem, context), type = problem.type] {
+    Candidates candidates = all();
+    if (type == DataType::int8 && candidates.size() > 2) candidates.resize(2);
+    return candidates;
+  });
+  return sources;
+}
+
+std::vector<Tier> library_sources(const ConvProblem& problem, Context& context) {
+  std::vector<Tier> sources;
+  if (problem.is_matrix_product()) sources.push_back(cublas_plans(problem, context));
+  for (const Engines engines : compiled_engines_for(problem, context))
+    sources.emplace_back([=, &context] { return cudnn_products(problem, engines, *context.cudnn); });
+  return sources;
+}
+
 std::vector<Tier> eight_bit_tiers(const ConvProblem& problem, Context& context) {
-  std::vector<Tier> sources{few_rows_tier(problem)};
-  if (context.device->info().compute_capability == 90)
-    sources.push_back(
-        unless_disabled(Feature::warpgroup_tiles, std::bind_front(warpgroup_tile_plans, problem)));
-  if (problem.type == DataType::fp8) {
-    if (problem.is_matrix_product() && !(problem.residual && is_8_bit(problem.residual_type)))
-      sources.push_back(cublas_plans(problem, context));
-    else if (is_worth_compiling(problem, context))
-      sources.push_back(cudnn_plans(problem, Engines::compiled_at_run_time, context));
-  }
+  std::vector<Tier> sources =
+      capability_of(context) == 90 ? hopper_sources(problem, context) : library_sources(problem, context);
+  sources.insert(sources.begin(), few_rows_tier(problem));
   sources.push_back(unless_disabled(Feature::warp_tiles, std::bind_front(warp_tile_plans, problem)));
   return {merged(std::move(sources))};
 }
@@ -100,6 +128,17 @@ std::vector<Tier> conv_tiers(const ConvProblem& problem, Context& context) {
   // With families switched off, the run is to go on at any speed.
   if (!disabled_features().empty()) tiers.push_back(direct_tier(problem));
   return tiers;
+}
+
+Tier library_gated_plans(const GatedProblem& problem, Context& context) {
+  std::vector<Tier> sources;
+  // cuBLASLt counts on the second half of the weights beginning at a multiple of 256 bytes.
+  const bool is_aligned = problem.width() % 16 == 0 && problem.product.in_channels % 16 == 0;
+  if (is_aligned && problem.product.type != DataType::fp32) {
+    for (const Engines engines : compiled_engines_for(problem.product, context))
+      sources.emplace_back([=, &context] { return cudnn_gated_products(problem, engines, context); });
+  }
+  return merged(std::move(sources));
 }
 
 }  // namespace hpinfer::kernels::cuda

@@ -56,11 +56,18 @@ cublasLtEpilogue_t epilogue_of(const ConvProblem& problem) {
   return problem.bias ? CUBLASLT_EPILOGUE_BIAS : CUBLASLT_EPILOGUE_DEFAULT;
 }
 
-auto make_preference() {
+/// What an algorithm may count on.
+struct Conditions {
+  std::size_t workspace = workspace_bytes;
+  std::uint32_t input_alignment = 256;
+};
+
+auto make_preference(const Conditions& conditions) {
   cublasLtMatmulPreference_t preference = nullptr;
   check_cublas(cublasLtMatmulPreferenceCreate(&preference), "cublasLtMatmulPreferenceCreate");
   Owned<cublasLtMatmulPreference_t, cublasLtMatmulPreferenceDestroy> owned(preference);
-  set<std::uint64_t>(preference, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, workspace_bytes);
+  set<std::uint64_t>(preference, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, conditions.workspace);
+  set<std::uint32_t>(preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, conditions.input_alignment);
   // The other ways to split a sum round its parts to the output's type.
   set<std::uint32_t>(preference, CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
                      CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE);
@@ -109,6 +116,31 @@ struct Product {
   }
 };
 
+/// `Scale` is the descriptor's scale type.
+template <class Scale>
+cublasStatus_t multiply_bare(cublasLtHandle_t handle, const Matmul& matmul,
+                             const cublasLtMatmulAlgo_t& algorithm, const void* weight,
+                             const Operands& operands, std::size_t workspace, Stream& stream) {
+  const Scale alpha = 1;
+  const Scale beta = 0;
+  return cublasLtMatmul(handle, matmul.operation.get(), &alpha, weight, matmul.weight.get(), operands.input,
+                        matmul.input.get(), &beta, operands.output, matmul.output.get(), operands.output,
+                        matmul.output.get(), &algorithm, operands.scratch, workspace,
+                        static_cast<cudaStream_t>(stream.native()));
+}
+
+struct ProductOfIntegers {
+  cublasLtHandle_t handle;
+  std::shared_ptr<Matmul> matmul;
+  cublasLtMatmulAlgo_t algorithm;
+
+  void operator()(const Arguments& arguments, Stream& stream) const {
+    check_cublas<Unfit>(multiply_bare<std::int32_t>(handle, *matmul, algorithm, arguments.weight,
+                                                    arguments.operands, short_workspace_bytes, stream),
+                        "cublasLtMatmul");
+  }
+};
+
 struct ProductOfDoubles {
   cublasLtHandle_t handle;
   std::shared_ptr<Matmul> matmul;
@@ -116,19 +148,34 @@ struct ProductOfDoubles {
   std::int64_t order;
 
   void operator()(const Arguments& arguments, Stream& stream) const {
-    const Operands& operands = arguments.operands;
-    const auto* first = static_cast<const double*>(operands.input);
-    // Both have the descriptor's scale type.
-    const double alpha = 1;
-    const double beta = 0;
-    check_cublas(
-        cublasLtMatmul(handle, matmul->operation.get(), &alpha, first + order * order, matmul->weight.get(),
-                       first, matmul->input.get(), &beta, operands.output, matmul->output.get(),
-                       operands.output, matmul->output.get(), &algorithm, operands.scratch, workspace_bytes,
-                       static_cast<cudaStream_t>(stream.native())),
-        "cublasLtMatmul");
+    const double* second = static_cast<const double*>(arguments.operands.input) + order * order;
+    check_cublas(multiply_bare<double>(handle, *matmul, algorithm, second, arguments.operands,
+                                       workspace_bytes, stream),
+                 "cublasLtMatmul");
   }
 };
+
+template <class PlanOf>
+Candidates candidates_of(const std::vector<cublasLtMatmulAlgo_t>& algorithms, const PlanOf& plan_of) {
+  Candidates result;
+  for (const cublasLtMatmulAlgo_t& algorithm : algorithms) {
+    result.push_back({name_of(algorithm, static_cast<int>(result.size())),
+                      [plan = plan_of(algorithm)] { return KernelPlan(plan); }});
+  }
+  return result;
+}
+
+/// The weights are transposed.
+auto make_operation(cublasComputeType_t sums, cudaDataType_t scales) {
+  cublasLtMatmulDesc_t description = nullptr;
+  check_cublas(cublasLtMatmulDescCreate(&description, sums, scales), "cublasLtMatmulDescCreate");
+  decltype(Matmul::operation) owned(description);
+  const std::int32_t transposed = CUBLAS_OP_T;
+  check_cublas(cublasLtMatmulDescSetAttribute(description, CUBLASLT_MATMUL_DESC_TRANSA, &transposed,
+                                              sizeof transposed),
+               "cublasLtMatmulDescSetAttribute");
+  return owned;
+}
 
 class Library final : public Cublas {
  public:
@@ -145,13 +192,19 @@ class Library final : public Cublas {
     // The heuristics read nothing but the alignment from these addresses.
     alignas(256) static const float aligned_like_a_buffer{};
     point_to(*matmul, problem, &aligned_like_a_buffer, &aligned_like_a_buffer);
-    Candidates result;
-    for (const cublasLtMatmulAlgo_t& algorithm : algorithms_for(*matmul)) {
-      const Product plan{handle_.get(), matmul, algorithm, problem};
-      result.push_back(
-          {name_of(algorithm, static_cast<int>(result.size())), [plan] { return KernelPlan(plan); }});
-    }
-    return result;
+    return candidates_of(algorithms_for(*matmul), [&](const cublasLtMatmulAlgo_t& algorithm) {
+      return Product{handle_.get(), matmul, algorithm, problem};
+    });
+  }
+
+  Candidates integer_product(const IntegerProduct& problem) override {
+    const auto matmul = std::make_shared<Matmul>(problem);
+    // A run of rows may begin at any row.
+    const Conditions conditions{.workspace = short_workspace_bytes,
+                                .input_alignment = eight_bit_channel_step};
+    return candidates_of(algorithms_for(*matmul, conditions), [&](const cublasLtMatmulAlgo_t& algorithm) {
+      return ProductOfIntegers{handle_.get(), matmul, algorithm};
+    });
   }
 
   KernelPlan double_product(std::int64_t order) override {
@@ -163,14 +216,15 @@ class Library final : public Cublas {
 
  private:
   /// The most promising first.
-  [[nodiscard]] std::vector<cublasLtMatmulAlgo_t> algorithms_for(const Matmul& matmul) const {
+  [[nodiscard]] std::vector<cublasLtMatmulAlgo_t> algorithms_for(const Matmul& matmul,
+                                                                 const Conditions& conditions = {}) const {
     std::array<cublasLtMatmulHeuristicResult_t, most_algorithms> found{};
     int count = 0;
-    check_cublas<Unfit>(
-        cublasLtMatmulAlgoGetHeuristic(handle_.get(), matmul.operation.get(), matmul.weight.get(),
-                                       matmul.input.get(), matmul.added.get(), matmul.output.get(),
-                                       make_preference().get(), most_algorithms, found.data(), &count),
-        "cublasLtMatmulAlgoGetHeuristic");
+    check_cublas<Unfit>(cublasLtMatmulAlgoGetHeuristic(
+                            handle_.get(), matmul.operation.get(), matmul.weight.get(), matmul.input.get(),
+                            matmul.added.get(), matmul.output.get(), make_preference(conditions).get(),
+                            most_algorithms, found.data(), &count),
+                        "cublasLtMatmulAlgoGetHeuristic");
     std::vector<cublasLtMatmulAlgo_t> algorithms;
     for (int rank = 0; rank < count; ++rank)
       if (found[rank].state == CUBLAS_STATUS_SUCCESS) algorithms.push_back(found[rank].algo);
@@ -182,18 +236,14 @@ class Library final : public Cublas {
 
 }  // namespace
 
+// Unlike CUBLAS_COMPUTE_32F_FAST_TF32, this compute type keeps fp32 operands whole.
 Matmul::Matmul(const ConvProblem& problem)
-    : weight(dense_columns(problem.type, problem.in_channels, problem.out_channels)),
+    : operation(make_operation(CUBLAS_COMPUTE_32F, CUDA_R_32F)),
+      weight(dense_columns(problem.type, problem.in_channels, problem.out_channels)),
       input(dense_columns(problem.type, problem.in_channels, problem.out_pixels())),
       added(dense_columns(problem.bias_type(), problem.out_channels, problem.out_pixels())),
       output(dense_columns(problem.output_type, problem.out_channels, problem.out_pixels())),
       beta(problem.residual ? 1 : 0) {
-  cublasLtMatmulDesc_t description = nullptr;
-  // Unlike CUBLAS_COMPUTE_32F_FAST_TF32, this keeps fp32 operands whole.
-  check_cublas(cublasLtMatmulDescCreate(&description, CUBLAS_COMPUTE_32F, CUDA_R_32F),
-               "cublasLtMatmulDescCreate");
-  operation.reset(description);
-  set<std::int32_t>(*this, CUBLASLT_MATMUL_DESC_TRANSA, CUBLAS_OP_T);
   set<std::uint32_t>(*this, CUBLASLT_MATMUL_DESC_EPILOGUE, epilogue_of(problem));
   set<std::int32_t>(*this, CUBLASLT_MATMUL_DESC_SM_COUNT_TARGET, problem.processors);
   if (problem.type != DataType::fp8) return;
@@ -202,18 +252,23 @@ Matmul::Matmul(const ConvProblem& problem)
     set<std::int32_t>(*this, CUBLASLT_MATMUL_DESC_BIAS_DATA_TYPE, cublas_type(problem.bias_type()));
 }
 
+Matmul::Matmul(const IntegerProduct& problem)
+    : operation(make_operation(CUBLAS_COMPUTE_32I, CUDA_R_32I)),
+      weight(dense_columns(CUDA_R_8I, problem.depth, problem.channels)),
+      input(dense_columns(CUDA_R_8I, problem.depth, problem.rows)),
+      added(dense_columns(CUDA_R_32I, problem.channels, problem.rows)),
+      output(dense_columns(CUDA_R_32I, problem.channels, problem.rows)),
+      beta(0) {
+  set<std::int32_t>(*this, CUBLASLT_MATMUL_DESC_SM_COUNT_TARGET, problem.processors);
+}
+
 Matmul::Matmul(const DoubleProduct& op)
-    : weight(dense_columns(CUDA_R_64F, op.order, op.order)),
+    : operation(make_operation(CUBLAS_COMPUTE_64F, CUDA_R_64F)),
+      weight(dense_columns(CUDA_R_64F, op.order, op.order)),
       input(dense_columns(CUDA_R_64F, op.order, op.order)),
       added(dense_columns(CUDA_R_64F, op.order, op.order)),
       output(dense_columns(CUDA_R_64F, op.order, op.order)),
-      beta(0) {
-  cublasLtMatmulDesc_t description = nullptr;
-  check_cublas(cublasLtMatmulDescCreate(&description, CUBLAS_COMPUTE_64F, CUDA_R_64F),
-               "cublasLtMatmulDescCreate");
-  operation.reset(description);
-  set<std::int32_t>(*this, CUBLASLT_MATMUL_DESC_TRANSA, CUBLAS_OP_T);
-}
+      beta(0) {}
 
 std::unique_ptr<Cublas> open_cublas() { return std::make_unique<Library>(); }
 

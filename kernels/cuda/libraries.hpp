@@ -8,13 +8,49 @@
 #include <string>
 
 #include "kernels/cuda/experts_problem.hpp"
+#include "kernels/cuda/gated_problem.hpp"
 #include "kernels/cuda/plan.hpp"
 #include "kernels/cuda/problems.hpp"
 
 namespace hpinfer::kernels::cuda {
 
-/// An engine that is compiled at run time takes about a second to build, a precompiled one a millisecond.
-enum class Engines : std::uint8_t { precompiled, compiled_at_run_time };
+enum class Engines : std::uint8_t {
+  precompiled,           ///< a plan takes a millisecond to build
+  compiled_at_run_time,  ///< for each shape, in 0.3 to 1.5 s
+  /// As long, but only once for all problems that differ in their sizes alone. The engines that use the
+  /// fastest instructions of Hopper and Blackwell are mostly not among these.
+  compiled_for_any_size
+};
+
+/// The workspace of a library's plan that leaves the rest of `workspace_bytes` to a pass of ours.
+constexpr std::size_t short_workspace_bytes = std::size_t{4} << 20U;
+
+/// The libraries multiply only signed bytes, which an unsigned one becomes when this is taken from it.
+constexpr float unsigned_shift = 128;
+
+/// cuDNN would pad after that shift, with zeros that stand for 128. So its plans for these problems read the
+/// result of `copy_as_signed`, and keep to the short workspace.
+constexpr bool reads_signed_copy(const ConvProblem& problem) {
+  return problem.type == DataType::uint8 && problem.padding > 0;
+}
+
+/// Where a gated product takes input * transpose(up) from.
+enum class UpValues : std::uint8_t { computed, in_wide_output };
+
+/// The product with the gate's weights alone, or with those of up.
+constexpr ConvProblem half_of(const GatedProblem& problem) {
+  ConvProblem half = problem.product;
+  half.out_channels = problem.width();
+  return half;
+}
+
+/// [rows][channels] in int32 = [rows][depth] * transpose([channels][depth]), both in int8.
+struct IntegerProduct {
+  std::int64_t rows = 0;
+  int depth = 0;
+  int channels = 0;
+  int processors = 0;  ///< as in `ConvProblem`
+};
 
 /// Major, minor and patch.
 using Version = std::array<int, 3>;
@@ -24,6 +60,8 @@ class Cudnn {
   virtual ~Cudnn() = default;
   [[nodiscard]] virtual Version version() const = 0;
   [[nodiscard]] virtual Candidates conv(const ConvProblem& problem, Engines engines) = 0;
+  [[nodiscard]] virtual Candidates gated_product(const GatedProblem& problem, UpValues up_values,
+                                                 Engines engines) = 0;
   /// The plans read the `RaggedIndex`, and write only the rows that are in use.
   [[nodiscard]] virtual Candidates attention(const AttentionProblem& problem) = 0;
   /// The plans' input is [most_picks][depth], sorted by expert. `Operands::starts` has each expert's first
@@ -42,8 +80,10 @@ class Cublas {
  public:
   virtual ~Cublas() = default;
   [[nodiscard]] virtual Version version() const = 0;
-  /// The problem `is_matrix_product`.
+  /// The problem `is_matrix_product`, of floating-point numbers.
   [[nodiscard]] virtual Candidates product(const ConvProblem& problem) = 0;
+  /// The plans keep to the short workspace.
+  [[nodiscard]] virtual Candidates integer_product(const IntegerProduct& problem) = 0;
   /// The library's first choice for a `DoubleProduct`, which is the same on identical GPUs.
   [[nodiscard]] virtual KernelPlan double_product(std::int64_t order) = 0;
 };

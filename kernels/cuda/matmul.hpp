@@ -3,8 +3,8 @@
 
 #include <cublasLt.h>
 
+#include "kernels/cuda/libraries.hpp"
 #include "kernels/cuda/owned.hpp"
-#include "kernels/cuda/problems.hpp"
 
 namespace hpinfer::kernels::cuda {
 
@@ -14,6 +14,7 @@ struct Matmul {
   using Layout = Owned<cublasLtMatrixLayout_t, cublasLtMatrixLayoutDestroy>;
 
   explicit Matmul(const ConvProblem& problem);
+  explicit Matmul(const IntegerProduct& problem);
   /// Its second factor takes the place of the weights, and its first that of the input.
   explicit Matmul(const DoubleProduct& op);
 

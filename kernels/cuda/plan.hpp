@@ -22,6 +22,9 @@ struct Scales {
   float shared_sum = 1;  ///< in fp8, where they are all the same
   float residual = 1;
   float output_factor = 1;  ///< from a value to its element
+  /// On the device, by output channel, for an input in uint8: what a sum lacks if `unsigned_shift` has been
+  /// taken from each element of the input.
+  const float* shift_sums = nullptr;
 };
 
 struct Arguments {

@@ -34,6 +34,12 @@ class ReferenceLibrary final : public Cudnn, public Cublas {
   Candidates product(const ConvProblem& problem) override {
     return is_8_bit(problem.type) ? Candidates{} : only("cublaslt stand-in", reference_plan(problem));
   }
+  Candidates integer_product(const IntegerProduct& problem) override {
+    return only("cublaslt stand-in", reference_plan(problem));
+  }
+  Candidates gated_product(const GatedProblem& problem, UpValues up_values, Engines /*engines*/) override {
+    return only("cudnn stand-in", reference_plan(problem, up_values));
+  }
   Candidates attention(const AttentionProblem& problem) override {
     return only("cudnn stand-in", reference_plan(problem));
   }

@@ -37,6 +37,17 @@ struct Offers {
   };
   Version version{9, 25, 0};
   int compute_capability = 90;
+  /// Of cuDNN, in 8 bits.
+  std::function<Candidates(const ConvProblem&, Engines)> compiled = [](const ConvProblem&, Engines) {
+    return Candidates{};
+  };
+  std::function<Candidates(const IntegerProduct&)> integer = [](const IntegerProduct&) {
+    return Candidates{};
+  };
+  std::function<Candidates(const GatedProblem&, UpValues, Engines)> gated =
+      [](const GatedProblem& problem, UpValues up_values, Engines /*engines*/) {
+        return Candidates{candidate("right", reference_plan(problem, up_values))};
+      };
 };
 
 class Supplier final : public Cudnn, public Cublas {
@@ -44,10 +55,15 @@ class Supplier final : public Cudnn, public Cublas {
   explicit Supplier(Offers offers) : offers_(std::move(offers)) {}
 
   Version version() const override { return offers_.version; }
-  Candidates conv(const ConvProblem& problem, Engines /*engines*/) override {
+  Candidates conv(const ConvProblem& problem, Engines engines) override {
+    if (is_8_bit(problem.type)) return offers_.compiled(problem, engines);
     return problem.is_matrix_product() ? Candidates{} : offers_.conv(problem);
   }
   Candidates product(const ConvProblem& problem) override { return offers_.conv(problem); }
+  Candidates integer_product(const IntegerProduct& problem) override { return offers_.integer(problem); }
+  Candidates gated_product(const GatedProblem& problem, UpValues up_values, Engines engines) override {
+    return offers_.gated(problem, up_values, engines);
+  }
   Candidates attention(const AttentionProblem& problem) override { return offers_.attention(problem); }
   Candidates grouped_product(const GroupedProblem& problem) override { return offers_.grouped(problem); }
   KernelPlan double_product(std::int64_t order) override { return reference_double_product(order); }
@@ -56,13 +72,17 @@ class Supplier final : public Cudnn, public Cublas {
   Offers offers_;
 };
 
-inline std::unique_ptr<Backend> open_emulated(const Offers& offers = {}, int multiprocessors = 1) {
+inline Context emulated_context(const Offers& offers, int multiprocessors = 1) {
   Context context{open_device(0, {.name = "emulated",
                                   .compute_capability = offers.compute_capability,
                                   .processors = multiprocessors}),
                   std::make_unique<Supplier>(offers), std::make_unique<Supplier>(offers)};
   context.tuner = Tuner({.plans = 100, .final_rounds = 0});
-  return make_backend(std::move(context));
+  return context;
+}
+
+inline std::unique_ptr<Backend> open_emulated(const Offers& offers = {}, int multiprocessors = 1) {
+  return make_backend(emulated_context(offers, multiprocessors));
 }
 
 inline void expect_conforms(Backend& backend, const OpCase& op_case, DataType precision = DataType::fp16) {

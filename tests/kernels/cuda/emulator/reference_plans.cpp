@@ -32,22 +32,76 @@ std::vector<float> run_reference(const Op& op, const Shape& shape, Operands oper
   return output;
 }
 
-void convolve(const ConvProblem& p, const Arguments& arguments) {
-  const Conv op{p.in_size,
+std::vector<float> values_at(const void* data, std::int64_t count, DataType type) {
+  return read_weights(weights_at(data, count, type));
+}
+
+Weights weights_in(const std::vector<float>& values) {
+  return weights_at(values.data(), std::ssize(values), DataType::fp32);
+}
+
+/// Like cuDNN, it multiplies signed bytes only, and reads a signed copy where that is agreed.
+std::vector<float> convolution_values(const ConvProblem& p, const Arguments& arguments) {
+  const bool is_copy = reads_signed_copy(p);
+  const int size = p.in_size + (is_copy ? 2 * p.padding : 0);
+  auto input = values_at(arguments.operands.input, p.samples * size * size * p.in_channels,
+                         is_copy ? DataType::int8 : p.type);
+  if (p.type == DataType::uint8 && !is_copy)
+    for (float& element : input) element -= 128;
+  auto weights = values_at(arguments.weight, p.weights(), weight_type(p.type));
+  auto bias = values_at(p.bias ? arguments.bias : nullptr, p.out_channels, p.bias_type());
+  auto residual = values_at(p.residual ? arguments.operands.residual : nullptr, p.outputs(), p.residual_type);
+  if (is_8_bit(p.type)) {
+    const Scales& scales = arguments.scales;
+    for (std::int64_t i = 0; i < p.weights(); ++i)
+      weights[i] *= scales.sums[i * p.out_channels / p.weights()];
+    for (int i = 0; i < p.out_channels && p.type == DataType::uint8; ++i)
+      bias[i] += scales.shift_sums[i] * scales.sums[i];
+    for (float& element : residual) element *= scales.residual;
+  }
+  const Conv op{size,
                 p.in_channels,
                 p.out_channels,
                 p.kernel,
                 p.stride,
-                p.padding,
-                weights_at(arguments.weight, p.weights(), p.type),
-                weights_at(p.bias ? arguments.bias : nullptr, p.out_channels, p.output_type),
+                is_copy ? 0 : p.padding,
+                weights_in(weights),
+                weights_in(bias),
                 p.residual,
                 p.activation};
-  const auto input = read_weights(
-      weights_at(arguments.operands.input, p.samples * p.in_size * p.in_size * p.in_channels, p.type));
-  const auto residual = read_weights(weights_at(arguments.operands.residual, p.outputs(), p.type));
-  narrow(run_reference(op, {p.samples, p.samples, 1}, {input.data(), residual.data()}, p.outputs()),
-         p.output_type, arguments.operands.output);
+  return run_reference(op, {p.samples, p.samples, 1}, {input.data(), residual.data()}, p.outputs());
+}
+
+void write_output(std::vector<float> values, DataType type, const Arguments& arguments) {
+  if (is_8_bit(type))
+    for (float& value : values) value *= arguments.scales.output_factor;
+  narrow(values, type, arguments.operands.output);
+}
+
+void convolve(const ConvProblem& p, const Arguments& arguments) {
+  write_output(convolution_values(p, arguments), p.output_type, arguments);
+}
+
+void multiply_gated(const GatedProblem& p, UpValues up_values, const Arguments& arguments) {
+  const int rows = p.product.samples;
+  auto both = convolution_values(p.product, arguments);
+  if (up_values == UpValues::in_wide_output) {
+    const auto up = values_at(arguments.operands.wide_output, rows * p.width(), p.product.output_type);
+    for (int row = 0; row < rows; ++row)
+      std::copy_n(&up[row * p.width()], p.width(), &both[(2 * row + 1) * p.width()]);
+  }
+  write_output(run_reference(GatedSilu{p.width()}, {rows, rows, 1}, {both.data()}, rows * p.width()),
+               p.output_type, arguments);
+}
+
+void multiply_integers(const IntegerProduct& p, const Arguments& arguments) {
+  const auto* input = static_cast<const std::int8_t*>(arguments.operands.input);
+  const auto* weights = static_cast<const std::int8_t*>(arguments.weight);
+  auto* sums = static_cast<std::int32_t*>(arguments.operands.output);
+  for (std::int64_t row = 0; row < p.rows; ++row, input += p.depth) {
+    for (int channel = 0; channel < p.channels; ++channel)
+      *sums++ = std::inner_product(input, input + p.depth, weights + channel * p.depth, 0);
+  }
 }
 
 /// Like cuDNN, it goes by the `RaggedIndex`, and writes only the rows that are in use.
@@ -95,6 +149,12 @@ Weights weights_at(const void* data, std::int64_t count, DataType type) {
 }
 
 KernelPlan reference_plan(const ConvProblem& problem) { return queued(std::bind_front(convolve, problem)); }
+KernelPlan reference_plan(const GatedProblem& problem, UpValues up_values) {
+  return queued(std::bind_front(multiply_gated, problem, up_values));
+}
+KernelPlan reference_plan(const IntegerProduct& problem) {
+  return queued(std::bind_front(multiply_integers, problem));
+}
 KernelPlan reference_plan(const AttentionProblem& problem) {
   return queued(std::bind_front(attend, problem));
 }

@@ -8,7 +8,6 @@
 #include <cmath>
 #include <map>
 #include <numbers>
-#include <ranges>
 #include <set>
 
 #include "engine/buckets.hpp"
@@ -17,40 +16,10 @@
 #include "kernels/host/precision.hpp"
 #include "models/decoder.hpp"
 #include "models/model.hpp"
-#include "models/precision.hpp"
+#include "tests/kernels/cuda/libraries/described_gpus.hpp"
 
 namespace hpinfer::kernels::cuda {
 namespace {
-
-struct Gpu {
-  const char* name;
-  int compute_capability;
-  int multiprocessors;
-  int shared_kib;  ///< the most that a block can opt in to
-  int l2_mib;
-  int clock_mhz;
-  int memory_clock_mhz;
-  int memory_bus_bits;
-
-  [[nodiscard]] std::unique_ptr<Cudnn> open() const {
-    return open_cudnn(
-        compute_capability,
-        fmt::format(R"({{
-        "deviceName": "{}", "deviceVer": {}, "multiProcessorCount": {}, "maxSharedMemoryPerBlockOptin": {},
-        "l2CacheSize": {}, "smClockRateKHz": {}, "memClockRateKHz": {}, "memoryBusWidth": {},
-        "totalGlobalMem": 85000000000, "maxSharedMemoryPerBlock": 49152, "reservedSharedMemoryPerBlock": 1024,
-        "regsPerBlock": 65536, "maxRegistersPerSM": 65536,
-        "warpSize": 32, "maxThreadsPerBlock": 1024, "maxThreadsPerSM": 2048, "maxCtasPerSM": 32,
-        "maxBlockSize": [1024, 1024, 64], "maxGridSize": [2147483647, 65535, 65535], "supportCoopLaunch": 1,
-        "driverVer": 13000, "isTccDriver": 0, "cudaDeviceId": 0, "pciDeviceId": 0}})",
-                    name, 10 * compute_capability, multiprocessors, shared_kib * 1024, l2_mib * 1024 * 1024,
-                    1000 * clock_mhz, 1000 * memory_clock_mhz, memory_bus_bits));
-  }
-};
-
-constexpr Gpu h100{"NVIDIA H100 80GB HBM3", 90, 132, 227, 50, 1980, 2619, 5120};
-constexpr Gpu b200{"NVIDIA B200", 100, 148, 227, 126, 1965, 3996, 7680};
-constexpr Gpu a100{"NVIDIA A100-SXM4-80GB", 80, 108, 163, 40, 1410, 1593, 5120};
 
 /// Asks cuDNN once about each graph.
 class Survey {
@@ -112,43 +81,15 @@ TEST_P(DescribedGpu, AcceptsTheConformanceCases) {
       survey.expect_accepted(op_case.op, type, op_case.shape);
 }
 
-/// The distinct convolutions of ResNet-50 at a batch of 64.
-std::vector<ConvProblem> resnet_convolutions(DataType precision) {
-  const models::Graph wide = models::open_model({.model = "resnet50"})->graph();
-  models::Precision calibrated(precision, DataType::fp16);
-  const models::Graph graph = in_precision(wide, calibrated);
-  std::map<std::string, ConvProblem> problems;
-  for (const models::Node& node : graph.nodes) {
-    const auto* stem = std::get_if<ImageConv>(&node.op);
-    if (stem == nullptr && !std::holds_alternative<Conv>(node.op)) continue;
-    const Conv conv = stem != nullptr ? folded(*stem, precision) : std::get<Conv>(node.op);
-    const ConvProblem problem = problem_of(conv, node.formats, {64, 64, 1});
-    problems.emplace(problem.key(), problem);
-  }
-  const auto values = problems | std::views::values;
-  return {values.begin(), values.end()};
-}
-
 TEST_P(DescribedGpu, HasPlansBesideNcclWhetherOrNotItTakesAPartOfTheGpu) {
   const auto cudnn = GetParam().open();
-  for (ConvProblem problem : resnet_convolutions(DataType::fp16)) {
+  for (ConvProblem problem : products_of("resnet50", DataType::fp16, {64, 64, 1})) {
     problem.processors = GetParam().multiprocessors - 4;
     EXPECT_FALSE(cudnn->conv(problem, Engines::precompiled).empty()) << problem.key();
   }
   AttentionProblem attention{DataType::fp16, 64, 384, 16, 64, 0.125F};
   attention.processors = GetParam().multiprocessors - 4;
   EXPECT_FALSE(cudnn->attention(attention).empty());
-}
-
-TEST(Cudnn, HasFp8ConvolutionsForBlackwell) {
-  const auto cudnn = b200.open();
-  int asked = 0;
-  for (const ConvProblem& problem : resnet_convolutions(DataType::fp8)) {
-    if (problem.type != DataType::fp8) continue;  // the stem reads pixels as integers
-    EXPECT_FALSE(cudnn->conv(problem, Engines::compiled_at_run_time).empty()) << problem.key();
-    ++asked;
-  }
-  EXPECT_GT(asked, 20);
 }
 
 TEST(Cudnn, HasGroupedProductsForTheMixturesOfExperts) {
@@ -338,6 +279,45 @@ TEST(Cublas, Fp8HasAWideBiasAndAWideAddedMatrixWhateverTheOutput) {
           problem_of(Linear{32, 16, {}, {16}, false, Activation::relu}, DataType::fp32, {3, 3, 1}), tensors));
 }
 
+/// The descriptors of a bare linear layer give the reference's result, as a test above shows.
+void expect_like_a_linear_layer(const Matmul& matmul, const ConvProblem& linear,
+                                cublasComputeType_t compute_type, cudaDataType_t factor_type,
+                                cudaDataType_t sum_type) {
+  const Matmul floats(linear.bare());
+  const auto setting = [](const Matmul& of, cublasLtMatmulDescAttributes_t which) {
+    return attribute<std::int32_t>(cublasLtMatmulDescGetAttribute, of.operation, which);
+  };
+  EXPECT_EQ(setting(matmul, CUBLASLT_MATMUL_DESC_COMPUTE_TYPE), compute_type);
+  EXPECT_EQ(setting(matmul, CUBLASLT_MATMUL_DESC_SCALE_TYPE), sum_type);
+  for (const auto which : {CUBLASLT_MATMUL_DESC_TRANSA, CUBLASLT_MATMUL_DESC_TRANSB,
+                           CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_MATMUL_DESC_SM_COUNT_TARGET})
+    EXPECT_EQ(setting(matmul, which), setting(floats, which));
+  const auto get = cublasLtMatrixLayoutGetAttribute;
+  for (const auto& [matrix, type] : {std::pair(&Matmul::weight, factor_type),
+                                     {&Matmul::input, factor_type},
+                                     {&Matmul::added, sum_type},
+                                     {&Matmul::output, sum_type}}) {
+    EXPECT_EQ(attribute<std::int32_t>(get, matmul.*matrix, CUBLASLT_MATRIX_LAYOUT_TYPE), type);
+    for (const auto which :
+         {CUBLASLT_MATRIX_LAYOUT_ROWS, CUBLASLT_MATRIX_LAYOUT_COLS, CUBLASLT_MATRIX_LAYOUT_LD})
+      EXPECT_EQ(attribute<std::int64_t>(get, matmul.*matrix, which),
+                attribute<std::int64_t>(get, floats.*matrix, which));
+  }
+}
+
+TEST(Cublas, AnIntegerProductHasTheLayoutOfALinearLayerAndSumsInIntegers) {
+  const Matmul integers(IntegerProduct{.rows = 5, .depth = 32, .channels = 48, .processors = 128});
+  expect_like_a_linear_layer(integers,
+                             {.samples = 5, .in_channels = 32, .out_channels = 48, .processors = 128},
+                             CUBLAS_COMPUTE_32I, CUDA_R_8I, CUDA_R_32I);
+}
+
+TEST(Cublas, TheFp64ProductHasTheLayoutOfALinearLayerInDoubles) {
+  expect_like_a_linear_layer(Matmul(DoubleProduct{40}),
+                             {.samples = 40, .in_channels = 40, .out_channels = 40}, CUBLAS_COMPUTE_64F,
+                             CUDA_R_64F, CUDA_R_64F);
+}
+
 TEST(Fp8, TheHostRoundsAsCudasHeaderDoes) {
   for (int step = -70'000; step <= 70'000; ++step) {
     const float value =
@@ -345,27 +325,6 @@ TEST(Fp8, TheHostRoundsAsCudasHeaderDoes) {
     std::uint8_t ours = 0;
     narrow({&value, 1}, DataType::fp8, &ours);
     ASSERT_EQ(ours, __nv_cvt_float_to_fp8(value, __NV_SATFINITE, __NV_E4M3)) << value;
-  }
-}
-
-TEST(Cublas, TheFp64ProductHasTheLayoutOfALinearLayerInDoubles) {
-  const Matmul doubles(DoubleProduct{40});
-  const Matmul floats(problem_of(Linear{40, 40}, DataType::fp32, {40, 40, 1}));
-  const auto setting = [](const Matmul& matmul, cublasLtMatmulDescAttributes_t which) {
-    return attribute<std::int32_t>(cublasLtMatmulDescGetAttribute, matmul.operation, which);
-  };
-  EXPECT_EQ(setting(doubles, CUBLASLT_MATMUL_DESC_COMPUTE_TYPE), CUBLAS_COMPUTE_64F);
-  EXPECT_EQ(setting(doubles, CUBLASLT_MATMUL_DESC_SCALE_TYPE), CUDA_R_64F);
-  for (const auto which :
-       {CUBLASLT_MATMUL_DESC_TRANSA, CUBLASLT_MATMUL_DESC_TRANSB, CUBLASLT_MATMUL_DESC_EPILOGUE})
-    EXPECT_EQ(setting(doubles, which), setting(floats, which));
-  const auto get = cublasLtMatrixLayoutGetAttribute;
-  for (const auto matrix : {&Matmul::weight, &Matmul::input, &Matmul::output}) {
-    EXPECT_EQ(attribute<std::int32_t>(get, doubles.*matrix, CUBLASLT_MATRIX_LAYOUT_TYPE), CUDA_R_64F);
-    for (const auto which :
-         {CUBLASLT_MATRIX_LAYOUT_ROWS, CUBLASLT_MATRIX_LAYOUT_COLS, CUBLASLT_MATRIX_LAYOUT_LD})
-      EXPECT_EQ(attribute<std::int64_t>(get, doubles.*matrix, which),
-                attribute<std::int64_t>(get, floats.*matrix, which));
   }
 }
 
