@@ -33,7 +33,7 @@ CaseRun::CaseRun(Backend& backend, const OpCase& op_case, DataType precision)
       precision_(precision),
       layer_(backend.load(op_case.op, op_case.formats(precision))),
       stream_(backend.device().make_stream(Priority::normal)),
-      stale_cache_(to_bytes(op_case.cache, precision)) {
+      stale_cache_(to_bytes(op_case.cache, op_case.formats(precision).cache_type())) {
   if (!stale_cache_.empty()) stale_cache_.resize(stale_cache_.size() + guard_bytes, spoiled);
   cache_ = upload(stale_cache_);
   for (const OpCase* given : op_case.steps()) steps_.push_back(prepare(*given));

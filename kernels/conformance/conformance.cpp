@@ -38,7 +38,8 @@ double limit_of(const OpCase& op_case, DataType precision) {
   if (op_case.output == Output::checksums) return 0;
   if (op_case.output == Output::none) return timer_error;
   // Turned queries and keys are rounded too, and the softmax magnifies that.
-  if (std::holds_alternative<PagedAttention>(op_case.op)) return 2 * rounding_limit(precision);
+  if (std::holds_alternative<PagedAttention>(op_case.op))
+    return 2 * rounding_limit(precision) + op_case.leeway;
   if (std::holds_alternative<Experts>(op_case.op))
     return experts_limit(op_case.narrowed.input.type, precision);
   // Tensor cores keep few bits of a sum in fp8.

@@ -72,6 +72,37 @@ __device__ inline void store_bytes(const Pack& pack, float factor, DataType type
   static_cast<uint2*>(tensor)[index / pack_size] = bytes_of(pack, factor, type);
 }
 
+/// An element in fp8, for the templates that also take wide ones.
+struct Fp8 {
+  std::uint8_t bits;
+};
+
+template <class T>
+constexpr bool is_fp8 = std::is_same_v<T, Fp8>;
+
+/// As for wide elements, but `aligned` means a multiple of 8 bytes.
+__device__ inline Pack load_pack(const Fp8* from, std::int64_t left, bool aligned) {
+  if (aligned && left >= pack_size) return load_bytes(DataType::fp8, from, 0);
+  Pack pack;
+#pragma unroll
+  for (int i = 0; i < pack_size; ++i) pack[i] = i < left ? fp8_values(from[i].bits)[0] : 0.0F;
+  return pack;
+}
+
+__device__ inline void store_pack(const Pack& pack, Fp8* to, std::int64_t left, bool aligned) {
+  if (aligned && left >= pack_size) return store_bytes(pack, 1, DataType::fp8, to, 0);
+#pragma unroll
+  for (int i = 0; i < pack_size; ++i)
+    if (i < left) to[i].bits = fp8_pair(pack[i], 0);
+}
+
+/// Eight fp8 elements in the 16-bit type `T`.
+template <class T>
+__device__ uint4 widened_pack(std::uint32_t low, std::uint32_t high) {
+  return {widened_pair<T>(low), widened_pair<T>(low >> 16U), widened_pair<T>(high),
+          widened_pair<T>(high >> 16U)};
+}
+
 /// The `scale_for` the largest magnitude in a row of whole packs. The whole block calls it.
 __device__ inline float scale_for_row(const __half* row, int width, DataType type) {
   float largest = 0;

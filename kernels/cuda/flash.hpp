@@ -19,7 +19,9 @@ struct Flash {
   Operands operands;
   int pages_per_sample = 0;
   Output output;
-  int strips = 2;  ///< of 16 queries, for each warp: 2, or without a cache 1
+  int strips = 2;              ///< of 16 queries, for each warp: 2, or without a cache 1
+  DataType cache_type = type;  ///< or fp8
+  float value_scale = 1;       ///< of values in fp8; the scales of queries and keys are part of `log2_scale`
 };
 
 /// Whether there is a kernel for this type, head size and kind on this GPU.

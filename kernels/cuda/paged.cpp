@@ -8,6 +8,7 @@
 
 #include "kernels/cuda/context.hpp"
 #include "kernels/cuda/flash.hpp"
+#include "kernels/cuda/tiles.hpp"
 
 namespace hpinfer::kernels::cuda {
 namespace {
@@ -18,7 +19,10 @@ int split_pages_for(const Paged& p, int multiprocessors) {
   constexpr std::int64_t warps_per_multiprocessor = 32;
   constexpr std::int64_t most_splits = 128;
   const std::int64_t pages = std::int64_t{p.shape.samples} * p.kv_heads * p.pages_per_sample;
-  const auto wanted = std::clamp<std::int64_t>(pages / (warps_per_multiprocessor * multiprocessors), 2, 16);
+  // A split of fp8 pages may have as many bytes as one of wide pages.
+  const std::int64_t longest = is_8_bit(p.cache_type) ? 32 : 16;
+  const auto wanted =
+      std::clamp<std::int64_t>(pages / (warps_per_multiprocessor * multiprocessors), 2, longest);
   const std::size_t split_bytes = sizeof(float) * p.shape.samples * p.heads * (p.head_size + 1);
   const auto affordable = std::clamp<std::int64_t>(workspace_bytes / split_bytes, 1, most_splits);
   return std::max(wanted, (p.pages_per_sample + affordable - 1) / affordable);
@@ -34,6 +38,8 @@ Flash prefill_of(const Paged& p) {
   Flash flash{p.type,  p.heads,    p.kv_heads,         p.head_size, p.log2_scale,
               p.shape, p.operands, p.pages_per_sample, p.output};
   flash.operands.input = p.queries;
+  flash.cache_type = p.cache_type;
+  flash.value_scale = p.cache_scales.value_scale;
   return flash;
 }
 
@@ -52,7 +58,10 @@ class PagedLayer final : public Layer {
                   .pairs = static_cast<int>(op.rotary.frequencies.size()),
                   .interleaved = op.rotary.interleaved,
                   .frequencies = frequencies_->as<float>(),
-                  .pages_per_sample = op.pages_per_sample} {
+                  .pages_per_sample = op.pages_per_sample,
+                  .cache_type = formats.cache_type(),
+                  .cache_scales = formats.fp8_cache.value_or(Fp8Cache{})} {
+    unshaped_.log2_scale *= unshaped_.cache_scales.key_scale;
     if (!op.head_norm.applies()) return;
     const std::array gains{Uploader::Part{&op.head_norm.query_gain, op.head_size},
                            Uploader::Part{&op.head_norm.key_gain, op.head_size}};
@@ -68,20 +77,19 @@ class PagedLayer final : public Layer {
   }
 
   Launch prepare(const Shape& shape, const Operands& operands, Stream& /*stream*/) override {
+    return [paged = filled_in(shape, operands)](Stream& stream) {
+      rotate_and_cache(paged, stream);
+      attend_cached(paged, stream);
+    };
+  }
+
+  [[nodiscard]] Paged filled_in(const Shape& shape, const Operands& operands) const {
     Paged paged = shaped(shape);
     paged.operands = operands;
     paged.output = Output::of(formats_, operands);
     paged.queries = paged.output.wide ? paged.output.wide
                                       : static_cast<std::byte*>(operands.scratch) + partial_bytes(shape);
-    const auto attend = suits_tensor_cores(paged) ? attend_on_tensor_cores : attend_plainly;
-    const bool flash = has_flash(paged.type, paged.head_size, true);
-    return [paged, attend, flash](Stream& stream) {
-      rotate_and_cache(paged, stream);
-      if (paged.shape.longest > 1)
-        flash ? attend_flash(prefill_of(paged), stream) : attend(paged, Phase::prefill, stream);
-      attend(paged, Phase::decode, stream);
-      merge_splits(paged, stream);
-    };
+    return paged;
   }
 
  private:
@@ -105,11 +113,28 @@ class PagedLayer final : public Layer {
 
 }  // namespace
 
+Paged paged_of(const Layer& layer, const Shape& shape, const Operands& operands) {
+  return dynamic_cast<const PagedLayer&>(layer).filled_in(shape, operands);
+}
+
+void attend_cached(const Paged& paged, Stream& stream) {
+  const auto attend = suits_tensor_cores(paged) ? attend_on_tensor_cores : attend_plainly;
+  if (paged.shape.longest > 1) {
+    if (has_flash(paged.type, paged.head_size, true))
+      attend_flash(prefill_of(paged), stream);
+    else
+      attend(paged, Phase::prefill, stream);
+  }
+  attend(paged, Phase::decode, stream);
+  merge_splits(paged, stream);
+}
+
 std::unique_ptr<Layer> load_layer(const PagedAttention& op, const Formats& formats, Context& context) {
   if (op.head_size > widest_paged_head)
     throw std::invalid_argument("the CUDA backend takes attention heads of up to " +
                                 std::to_string(widest_paged_head));
-  if (formats.fp8_cache) throw std::invalid_argument("the CUDA backend has no KV cache in fp8");
+  if (formats.fp8_cache && !has_tiles_for(DataType::fp8))
+    throw std::invalid_argument("this GPU or build has no fp8 for a KV cache");
   return std::make_unique<PagedLayer>(op, formats, context);
 }
 

@@ -12,7 +12,8 @@ constexpr int widest_paged_head = 256;
 
 /// A page is [kv_heads][keys, values][panels][page_tokens][columns of a panel]. A warp then reads eight
 /// tokens of a panel as 512 adjacent bytes. A head that is not whole panels is a single panel of its own
-/// width.
+/// width. In fp8 a panel is [8 tokens][packs of 8 columns][that token, and the one 8 further][8 columns], so
+/// that a lane gets the same elements from one load of 16 bytes as it does from two in 16 bits.
 constexpr int panel_columns = 32;
 
 struct Paged {
@@ -20,7 +21,7 @@ struct Paged {
   int heads = 0;
   int kv_heads = 0;
   int head_size = 0;
-  float log2_scale = 0;  ///< of the scores, for a softmax in powers of 2
+  float log2_scale = 0;  ///< of the scores of the cache's elements, for a softmax in powers of 2
   int pairs = 0;         ///< of the rotation
   bool interleaved = false;
   const float* frequencies = nullptr;
@@ -35,6 +36,8 @@ struct Paged {
   Output output;
   void* queries =
       nullptr;  ///< once turned: in the output if that is wide, and else at the end of the scratch
+  DataType cache_type = type;  ///< or fp8
+  Fp8Cache cache_scales{};
 
   [[nodiscard]] constexpr int group() const { return heads / kv_heads; }
   [[nodiscard]] constexpr int splits() const { return (pages_per_sample + split_pages - 1) / split_pages; }
@@ -47,12 +50,18 @@ struct Paged {
   [[nodiscard]] constexpr std::int64_t scratch_floats() const { return partials() * (head_size + 1); }
 };
 
+/// What `layer`, which the backend loaded for a `PagedAttention`, gives to its kernels.
+[[nodiscard]] Paged paged_of(const Layer& layer, const Shape& shape, const Operands& operands);
+
 /// The samples of one row, or the others.
 enum class Phase : std::uint8_t { decode, prefill };
 
 /// Norms and turns Q and K, adds K and V to the cache, writes the `queries`, and zeroes the output's unused
 /// rows.
 void rotate_and_cache(const Paged& paged, Stream& stream);
+
+/// All that follows `rotate_and_cache`.
+void attend_cached(const Paged& paged, Stream& stream);
 
 /// Either `attend` writes the output in prefill, and partial results in decode.
 [[nodiscard]] bool suits_tensor_cores(const Paged& paged);

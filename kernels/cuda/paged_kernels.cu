@@ -91,7 +91,7 @@ __device__ float norm_scale(const Paged& p, const float* squares) {
 }
 
 /// The grid is (rows, blocks of a row). A block has whole heads, with a thread for each pack.
-template <class T>
+template <class T, class C>
 __global__ void rotate_rows(Paged p) {
   __shared__ Turns turns;
   __shared__ std::array<float, rotation_threads> squares;
@@ -133,8 +133,9 @@ __global__ void rotate_rows(Paged p) {
   if (!is_value && column < 2 * p.pairs) turn_pack(p, turns, from, column, pack);
   if (head >= p.heads) {
     const int page = p.operands.pages[sample * p.pages_per_sample + position / page_tokens];
-    to = cached_head<T>(p, page, (head - p.heads) % p.kv_heads) + (is_value ? page_tokens * p.head_size : 0) +
-         cached_place(p, position % page_tokens, column);
+    const CachedPack cached{page, (head - p.heads) % p.kv_heads, is_value, position % page_tokens, column};
+    if constexpr (is_fp8<C>) return store_in_cache<T>(p, pack, cached);
+    to = cached.address<T>(p);
   }
   store_pack(pack, to, left, aligned);
 }
@@ -159,15 +160,15 @@ struct RunningSoftmax {
 };
 
 /// Two neighbouring lanes share a key, and both get its score.
-template <class T>
-__device__ float plain_score(const Paged& p, const T* query, const T* keys) {
+template <class T, class C>
+__device__ float plain_score(const Paged& p, const T* query, const C* keys) {
   const bool aligned = p.head_size % pack_size == 0;
   float sum = 0;
 #pragma unroll 2
   for (int column = threadIdx.x % 2 * pack_size; column < p.head_size; column += 2 * pack_size) {
     const Pack from_query = load_pack(query + column, p.head_size - column, aligned);
     const Pack key =
-        load_pack(keys + cached_place(p, threadIdx.x / 2, column), p.head_size - column, aligned);
+        load_pack(keys + cached_place<C>(p, threadIdx.x / 2, column), p.head_size - column, aligned);
 #pragma unroll
     for (int i = 0; i < pack_size; ++i) sum += from_query[i] * key[i];
   }
@@ -175,7 +176,7 @@ __device__ float plain_score(const Paged& p, const T* query, const T* keys) {
 }
 
 /// A warp takes one query, and each lane sums one pack of the values.
-template <class T>
+template <class T, class C>
 __global__ void plain_attention(Paged p, Phase phase) {
   static_assert(2 * page_tokens == warp_size && widest_paged_head == warp_size * pack_size);
   __shared__ std::array<float, page_tokens> scores;
@@ -188,7 +189,7 @@ __global__ void plain_attention(Paged p, Phase phase) {
   RunningSoftmax softmax;
   Pack sums{};
   for (int page = task.first_page; page < task.end_page; ++page) {
-    const T* keys = task.keys<T>(p, page);
+    const C* keys = task.keys<C>(p, page);
     const float score = plain_score(p, query, keys);
     if (threadIdx.x % 2 == 0) scores[threadIdx.x / 2] = score;
     __syncthreads();
@@ -196,7 +197,7 @@ __global__ void plain_attention(Paged p, Phase phase) {
 #pragma unroll 2
     for (int token = 0; token < seen && left > 0; ++token) {
       const Pack value =
-          load_pack(keys + page_tokens * p.head_size + cached_place(p, token, column), left, aligned);
+          load_pack(keys + page_tokens * p.head_size + cached_place<C>(p, token, column), left, aligned);
       const float fade = softmax.admit(scores[token]);
       const float weight = softmax.add(scores[token]);
 #pragma unroll
@@ -206,7 +207,7 @@ __global__ void plain_attention(Paged p, Phase phase) {
   }
   if (left <= 0) return;
 #pragma unroll
-  for (int i = 0; i < pack_size; ++i) sums[i] *= 1.0F / softmax.total;
+  for (int i = 0; i < pack_size; ++i) sums[i] *= share_of<C>(p, softmax.total);
   if (phase == Phase::prefill)
     return store_output<T>(sums, p.output, task.index(p, task.first_query) + column, left, aligned);
   const std::int64_t partial = task.partial(p, task.first_query);
@@ -260,14 +261,14 @@ void rotate_and_cache(const Paged& paged, Stream& stream) {
   const int threads = threads_for(heads * packs_in(paged.head_size), rotation_threads);
   const Geometry geometry{dim3(paged.shape.rows, ceil_div(heads, threads / packs_in(paged.head_size))),
                           dim3(threads)};
-  with_type(paged.type, [&]<class T>(T) {
-    launch("rotate_rows", rotate_rows<T>, geometry.started_early(), stream, paged);
+  with_types(paged, [&]<class T, class C>(T, C) {
+    launch("rotate_rows", rotate_rows<T, C>, geometry.started_early(), stream, paged);
   });
 }
 
 void attend_plainly(const Paged& paged, Phase phase, Stream& stream) {
-  with_type(paged.type, [&]<class T>(T) {
-    launch("plain_attention", plain_attention<T>, task_geometry(paged, phase, 1, 1), stream, paged, phase);
+  with_types(paged, [&]<class T, class C>(T, C) {
+    launch("plain_attention", plain_attention<T, C>, task_geometry(paged, phase, 1, 1), stream, paged, phase);
   });
 }
 

@@ -3,6 +3,7 @@
 // Nothing passes through shared memory. A lane reads 8 adjacent columns of a panel, in row lane / 4, and
 // takes their four pairs for parts of four 8 x 8 matrices. That shuffles the columns, but alike for queries
 // and keys, and for values and outputs, so no product changes and every access has 16 bytes.
+// Keys and values in fp8 are widened in registers, so queries and weights keep their 16 bits.
 #include <cmath>
 
 #include "kernels/cuda/paged_task.cuh"
@@ -31,8 +32,8 @@ __device__ int lane_query(const Task& task, int half) {
 }
 
 /// The panels of a task's pages, keys and values in turn, a slab of several at a time. One slab is always on
-/// its way from memory.
-template <class T, int Panels>
+/// its way from memory, or in fp8 two, which are as many bytes.
+template <class T, class C, int Panels>
 class PageReader {
  public:
   /// The widest heads leave few registers.
@@ -40,36 +41,52 @@ class PageReader {
   static constexpr int slabs = Panels / slab_panels;
   using Slab = std::array<Panel, slab_panels>;
 
-  __device__ explicit PageReader(const T* first_page) : following_(first_page), ahead_(load(first_page, 0)) {}
+  __device__ explicit PageReader(const C* first_page) : following_(first_page) {
+#pragma unroll
+    for (int slab = 0; slab < lead; ++slab) ahead_[slab] = load(first_page, slab);
+  }
 
-  __device__ void begin_page(const T* following) {
+  __device__ void begin_page(const C* following) {
     page_ = following_;
     following_ = following;
   }
 
   /// Takes the slabs of a page in order: those of the keys, and then those of the values.
   __device__ Slab take(int slab) {
-    const Slab taken = ahead_;
-    ahead_ = slab + 1 < 2 * slabs ? load(page_, slab + 1) : load(following_, 0);
+    const Slab taken = widened(ahead_[slab % lead]);
+    const int next = slab + lead;
+    ahead_[slab % lead] = next < 2 * slabs ? load(page_, next) : load(following_, next - 2 * slabs);
     return taken;
   }
 
  private:
-  __device__ static Slab load(const T* page, int slab) {
-    const auto* from =
-        reinterpret_cast<const uint4*>(page) + slab * slab_panels * 2 * warp_size + threadIdx.x;
-    Slab loaded;
+  static constexpr int lead = sizeof(T) / sizeof(C);
+  static constexpr int slab_loads = slab_panels * sizeof(C);
+  using StoredSlab = std::array<uint4, slab_loads>;
+
+  __device__ static StoredSlab load(const C* page, int slab) {
+    const auto* from = reinterpret_cast<const uint4*>(page) + slab * slab_loads * warp_size + threadIdx.x;
+    StoredSlab loaded;
 #pragma unroll
-    for (int i = 0; i < 2 * slab_panels; ++i) {
-      const uint4 bits = from[i * warp_size];
-      memcpy(&loaded[i / 2][i % 2], &bits, sizeof(bits));
-    }
+    for (int i = 0; i < slab_loads; ++i) loaded[i] = from[i * warp_size];
     return loaded;
   }
 
-  const T* page_ = nullptr;
-  const T* following_;
-  Slab ahead_;
+  __device__ static Slab widened(const StoredSlab& stored) {
+    Slab slab;
+#pragma unroll
+    for (int i = 0; i < 2 * slab_panels; ++i) {
+      uint4 bits = stored[i / lead];
+      if constexpr (is_fp8<C>)
+        bits = i % 2 == 0 ? widened_pack<T>(bits.x, bits.y) : widened_pack<T>(bits.z, bits.w);
+      memcpy(&slab[i / 2][i % 2], &bits, sizeof(bits));
+    }
+    return slab;
+  }
+
+  const C* page_ = nullptr;
+  const C* following_;
+  std::array<StoredSlab, lead> ahead_;
 };
 
 template <class T>
@@ -128,9 +145,8 @@ __device__ void add_panel_values(const PageScores& weights, const std::array<flo
 }
 
 template <std::size_t Panels, class Store>
-__device__ void store_query(const std::array<PanelSums, Panels>& sums, int half, float total,
+__device__ void store_query(const std::array<PanelSums, Panels>& sums, int half, float share,
                             const Store& store) {
-  const float share = 1.0F / total;
 #pragma unroll
   for (std::size_t panel = 0; panel < Panels; ++panel) {
     Pack pack;
@@ -140,11 +156,11 @@ __device__ void store_query(const std::array<PanelSums, Panels>& sums, int half,
   }
 }
 
-template <class T, int Panels>
+template <class T, class C, int Panels>
 class WarpAttention {
  public:
   /// A query past the task's end repeats its last.
-  __device__ WarpAttention(const Paged& p, const Task& task) : reader_(task.keys<T>(p, task.first_page)) {
+  __device__ WarpAttention(const Paged& p, const Task& task) : reader_(task.keys<C>(p, task.first_page)) {
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
       const int query = std::min(lane_query(task, half), task.end_query - 1);
@@ -158,7 +174,7 @@ class WarpAttention {
     }
   }
 
-  __device__ void add_page(int page, const T* following, float scale) {
+  __device__ void add_page(int page, const C* following, float scale) {
     reader_.begin_page(following);
     PageScores scores{};
 #pragma unroll
@@ -187,11 +203,11 @@ class WarpAttention {
       const int query = lane_query(task, half);
       if (query >= task.end_query) continue;
       if (phase == Phase::prefill) {
-        store_query(sums_, half, total, [&](const Pack& pack, int column) {
+        store_query(sums_, half, share_of<C>(p, total), [&](const Pack& pack, int column) {
           store_output<T>(pack, p.output, task.index(p, query) + column);
         });
       } else {
-        store_query(sums_, half, total, [&](const Pack& pack, int column) {
+        store_query(sums_, half, share_of<C>(p, total), [&](const Pack& pack, int column) {
           store_pack(pack, partial_outputs(p, task.partial(p, query)) + column, pack_size, true);
         });
         if (lane_column() == 0)
@@ -201,7 +217,7 @@ class WarpAttention {
   }
 
  private:
-  using Reader = PageReader<T, Panels>;
+  using Reader = PageReader<T, C, Panels>;
 
   Reader reader_;
   std::array<Panel, Panels> queries_;
@@ -209,15 +225,15 @@ class WarpAttention {
   std::array<PanelSums, Panels> sums_{};
 };
 
-template <class T, int Panels>
+template <class T, class C, int Panels>
 __global__ void __launch_bounds__(mma_prefill_warps* warp_size, 2) mma_attention(Paged p, Phase phase) {
-  if constexpr (compiling_mma(type_of<T>)) {
+  if constexpr (compiling_attention<T, C>) {
     const Task task = own_task(p, phase, mma_queries);
     if (task.empty()) return;
-    WarpAttention<T, Panels> warp(p, task);
+    WarpAttention<T, C, Panels> warp(p, task);
 #pragma unroll 1
     for (int page = task.first_page; page < task.end_page; ++page)
-      warp.add_page(page, task.keys<T>(p, std::min(page + 1, task.end_page - 1)), p.log2_scale);
+      warp.add_page(page, task.keys<C>(p, std::min(page + 1, task.end_page - 1)), p.log2_scale);
     warp.store(p, phase, task);
   }
 }
@@ -225,17 +241,20 @@ __global__ void __launch_bounds__(mma_prefill_warps* warp_size, 2) mma_attention
 using MmaKernel = void (*)(Paged, Phase);
 
 /// Null where there is none.
-template <class T>
+template <class T, class C>
 MmaKernel mma_kernel(int head_size) {
-  if (head_size == 32) return mma_attention<T, 1>;
-  if (head_size == 64) return mma_attention<T, 2>;
-  if (head_size == 128) return mma_attention<T, 4>;
-  return head_size == 256 ? mma_attention<T, 8> : nullptr;
+  if (head_size == 32) return mma_attention<T, C, 1>;
+  if (head_size == 64) return mma_attention<T, C, 2>;
+  if (head_size == 128) return mma_attention<T, C, 4>;
+  return head_size == 256 ? mma_attention<T, C, 8> : nullptr;
 }
 
 MmaKernel mma_kernel(const Paged& p) {
-  if (p.type == DataType::fp32) return nullptr;
-  return p.type == DataType::fp16 ? mma_kernel<__half>(p.head_size) : mma_kernel<__nv_bfloat16>(p.head_size);
+  MmaKernel kernel = nullptr;
+  with_types(p, [&]<class T, class C>(T, C) {
+    if constexpr (sizeof(T) == 2) kernel = mma_kernel<T, C>(p.head_size);
+  });
+  return kernel;
 }
 
 }  // namespace

@@ -6,19 +6,74 @@
 
 namespace hpinfer::kernels::cuda {
 
+/// Calls `use` with values of the C++ types of the queries and of the cache. The kernels call them T and C.
+template <class Use>
+void with_types(const Paged& p, const Use& use) {
+  with_type(p.type, [&](auto wide) {
+    if (is_8_bit(p.cache_type))
+      use(wide, Fp8{});
+    else
+      use(wide, wide);
+  });
+}
+
+/// Whether the architecture that is being compiled has kernels on tensor cores for these types.
+template <class T, class C>
+constexpr bool compiling_attention = compiling_mma(is_fp8<C> ? DataType::fp8 : type_of<T>);
+
 /// The keys of one head in one page. Its values follow them.
-template <class T>
-__device__ T* cached_head(const Paged& p, int page, int kv_head) {
-  return static_cast<T*>(p.operands.cache) +
+template <class C>
+__device__ C* cached_head(const Paged& p, int page, int kv_head) {
+  return static_cast<C*>(p.operands.cache) +
          (std::int64_t{page} * p.kv_heads + kv_head) * (2 * page_tokens * p.head_size);
 }
 
 /// Within the keys or the values of a `cached_head` that is whole panels.
+template <class C>
 constexpr int panel_place(int token, int column) {
+  if constexpr (is_fp8<C>) {
+    const int pack = (column / panel_columns * 8 + token % 8) * (panel_columns / pack_size) +
+                     column % panel_columns / pack_size;
+    return (2 * pack + token / 8) * pack_size + column % pack_size;
+  }
   return (column / panel_columns * page_tokens + token) * panel_columns + column % panel_columns;
 }
-__device__ inline int cached_place(const Paged& p, int token, int column) {
-  return p.head_size % panel_columns == 0 ? panel_place(token, column) : token * p.head_size + column;
+template <class C>
+__device__ int cached_place(const Paged& p, int token, int column) {
+  return p.head_size % panel_columns == 0 ? panel_place<C>(token, column) : token * p.head_size + column;
+}
+
+/// Eight adjacent columns of a token's key or value, or as many as the head has left.
+struct CachedPack {
+  int page = 0;  ///< of the cache
+  int kv_head = 0;
+  bool is_value = false;
+  int token = 0;   ///< within the page
+  int column = 0;  ///< a multiple of 8
+
+  template <class C>
+  [[nodiscard]] __device__ C* address(const Paged& p) const {
+    return cached_head<C>(p, page, kv_head) + (is_value ? page_tokens * p.head_size : 0) +
+           cached_place<C>(p, token, column);
+  }
+};
+
+/// Rounds `pack` to the cache's type, whichever that is. `T` is the wide type.
+template <class T>
+__device__ void store_in_cache(const Paged& p, Pack pack, const CachedPack& to) {
+  const int left = p.head_size - to.column;
+  const bool aligned = p.head_size % pack_size == 0;
+  if (!is_8_bit(p.cache_type)) return store_pack(pack, to.address<T>(p), left, aligned);
+  const float factor = __fdividef(1.0F, to.is_value ? p.cache_scales.value_scale : p.cache_scales.key_scale);
+#pragma unroll
+  for (float& value : pack) value *= factor;
+  store_pack(pack, to.address<Fp8>(p), left, aligned);
+}
+
+/// From a sum of weighted elements to its value. The weights add up to `total`.
+template <class C>
+__device__ float share_of(const Paged& p, float total) {
+  return (is_fp8<C> ? p.cache_scales.value_scale : 1.0F) / total;
 }
 
 __device__ inline std::int64_t first_partial(const Paged& p, int sample, int head) {
@@ -57,9 +112,9 @@ struct Task {
     const std::int64_t row = first_row + query / p.group();
     return (row * p.heads + head(p, query)) * p.head_size;
   }
-  template <class T>
-  [[nodiscard]] __device__ const T* keys(const Paged& p, int page) const {
-    return cached_head<T>(p, p.operands.pages[sample * p.pages_per_sample + page], kv_head);
+  template <class C>
+  [[nodiscard]] __device__ const C* keys(const Paged& p, int page) const {
+    return cached_head<C>(p, p.operands.pages[sample * p.pages_per_sample + page], kv_head);
   }
 };
 

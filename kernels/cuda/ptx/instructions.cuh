@@ -74,6 +74,19 @@ __device__ inline std::array<float, 2> fp8_values(std::uint16_t pair) {
   return values;
 }
 
+/// The same as a `pair_of` 16-bit values, which hold them exactly.
+template <class T>
+__device__ std::uint32_t widened_pair(std::uint16_t pair) {
+  std::uint32_t both = 0;
+  if constexpr (!std::is_same_v<T, __half>) {
+    const auto values = fp8_values(pair);
+    both = __byte_perm(__float_as_uint(values[0]), __float_as_uint(values[1]), 0x7632);
+  } else if constexpr (architecture >= 89) {
+    asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(both) : "h"(pair));
+  }
+  return both;
+}
+
 /// 2 to the power of x, to about two units in the last place.
 __device__ inline float quick_exp2(float x) {
   asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
@@ -126,6 +139,11 @@ using Shared = std::uint32_t;
 __device__ inline Shared dynamic_shared() {
   extern __shared__ __align__(1024) unsigned char dynamic_bytes[];
   return static_cast<Shared>(__cvta_generic_to_shared(dynamic_bytes));
+}
+
+template <class T>
+__device__ T& in_shared(Shared place) {
+  return *static_cast<T*>(__cvta_shared_to_generic(place));
 }
 
 /// Begins to copy 16 bytes, or to zero them unless `wanted`. `Again`: they are worth keeping in the L1 cache.

@@ -105,6 +105,15 @@ TEST(Emulated, KernelsTakeSizesThatFitNoPackOrTile) {
     expect_conforms(*backend, op_case);
 }
 
+TEST(Emulated, AnFp8CacheTakesHeadsThatFitNoPackOrPanel) {
+  const auto backend = open_emulated();
+  for (const int head_size : {22, 40, 96}) {
+    OpCase made = paged_case("head size " + std::to_string(head_size), {3, 1, head_size});
+    made.narrowed.fp8_cache = {0x1p-6F, 0x1p-7F};
+    expect_conforms(*backend, made);
+  }
+}
+
 TEST(Emulated, ArgMaxReadsAlignedRowsInPacksAndThenTheirEnds) {
   constexpr int tokens = 33'004;
   std::vector<float> logits = pattern(4 * tokens);

@@ -51,6 +51,12 @@ inline std::array<float, 2> fp8_values(std::uint16_t pair) {
   return values;
 }
 
+template <class T>
+std::uint32_t widened_pair(std::uint16_t pair) {
+  const auto values = fp8_values(pair);
+  return pair_of<T>(values[0], values[1]);
+}
+
 inline float quick_exp2(float x) { return exp2f(x); }
 
 template <DataType Type>
@@ -88,6 +94,11 @@ void multiply_add(const std::array<std::uint32_t, 4>& a, const std::array<std::u
 using Shared = std::uint32_t;
 
 inline Shared dynamic_shared() { return 0; }
+
+template <class T>
+T& in_shared(Shared place) {
+  return *reinterpret_cast<T*>(emulator::shared_chunk(place / 16 * 16) + place % 16);
+}
 
 template <bool Again = false>
 void begin_copy(Shared to, const void* from, bool wanted) {
