@@ -1,6 +1,7 @@
 // The plans that cuDNN offers for our graphs. The frontend is slow to compile, so only this file includes it.
 #include <map>
 
+#include "kernels/cuda/check.hpp"
 #include "kernels/cuda/cudnn_attention.hpp"
 #include "kernels/cuda/cudnn_products.hpp"
 #include "kernels/cuda/owned.hpp"
@@ -35,6 +36,19 @@ Candidates on_part_or_whole(int processors, const List& list) {
   return list(0);
 }
 
+using DeviceScalars = Owned<Fp8AttentionScalars*, cudaFree>;
+
+DeviceScalars upload_attention_scalars() {
+  void* memory = nullptr;
+  const Fp8AttentionScalars values;
+  check(cudaMalloc(&memory, sizeof values), "cudaMalloc");
+  DeviceScalars owned(static_cast<Fp8AttentionScalars*>(memory));
+  check(cudaMemcpy(memory, &values, sizeof values, cudaMemcpyHostToDevice), "cudaMemcpy");
+  // A copy from pageable memory may return before it has arrived.
+  check(cudaStreamSynchronize(nullptr), "cudaStreamSynchronize");
+  return owned;
+}
+
 /// A graph of a convolution or a gated product, before it is made.
 struct ProductRequest {
   ConvProblem product;
@@ -49,6 +63,7 @@ class Library final : public Cudnn {
     cudnnHandle_t handle = nullptr;
     check_cudnn(cudnnCreate(&handle), "cudnnCreate");
     handle_.reset(handle);
+    attention_scalars_ = upload_attention_scalars();
   }
 
   Library(int compute_capability, const std::string& description)
@@ -73,7 +88,7 @@ class Library final : public Cudnn {
     return kept(problem.key(), [&] {
       return on_part_or_whole(problem.processors, [&](int processors) {
         const SharedGraph graph = new_graph(problem.type, processors);
-        add_nodes(*graph, problem);
+        add_nodes(*graph, problem, attention_scalars_.get());
         ask_heuristics(*graph);
         return candidates_of_all_engines(graph);
       });
@@ -172,6 +187,7 @@ class Library final : public Cudnn {
 
   int compute_capability_;
   Owned<cudnnHandle_t, cudnnDestroy> handle_;  ///< null for a described GPU
+  DeviceScalars attention_scalars_;            ///< likewise
   std::shared_ptr<fe::DeviceProperties> described_;
   std::map<std::string, std::shared_ptr<fe::KernelCache>> kernel_caches_;  ///< by the form of the graph
   /// Buckets that ask for the same graph share it, and so its compiled kernels.

@@ -62,7 +62,7 @@ class Cudnn {
   [[nodiscard]] virtual Candidates conv(const ConvProblem& problem, Engines engines) = 0;
   [[nodiscard]] virtual Candidates gated_product(const GatedProblem& problem, UpValues up_values,
                                                  Engines engines) = 0;
-  /// The plans read the `RaggedIndex`, and write only the rows that are in use.
+  /// The plans read the `RaggedIndex`, and write only the rows that are in use. In fp8 they write fp8.
   [[nodiscard]] virtual Candidates attention(const AttentionProblem& problem) = 0;
   /// The plans' input is [most_picks][depth], sorted by expert. `Operands::starts` has each expert's first
   /// row, from 0 on, and then the end of the last one's. They write bare sums in the `sum_type`.

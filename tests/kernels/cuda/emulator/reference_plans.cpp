@@ -109,11 +109,14 @@ void attend(const AttentionProblem& p, const Arguments& arguments) {
   const RaggedIndex index = RaggedIndex::in(arguments.operands.scratch, p.samples);
   std::vector<std::int32_t> starts(p.samples + 1);
   std::partial_sum(index.lengths, index.lengths + p.samples, starts.begin() + 1);
-  const auto input =
-      read_weights(weights_at(arguments.operands.input, index.input_offsets[p.samples], p.type));
-  const auto output =
+  auto input = values_at(arguments.operands.input, index.input_offsets[p.samples], p.type);
+  if (is_8_bit(p.type))
+    for (float& element : input) element *= arguments.scales.sums[0];
+  auto output =
       run_reference(Attention{p.heads, p.head_size, p.scale}, {p.samples, starts.back(), p.longest},
                     {.input = input.data(), .starts = starts.data()}, index.output_offsets[p.samples]);
+  if (is_8_bit(p.type))
+    for (float& value : output) value *= arguments.scales.sums[1];
   narrow(output, p.type, arguments.operands.output);
 }
 

@@ -85,5 +85,15 @@ TEST_P(CompiledEngines, TakeTheGatedProductOfLlama) {
   }
 }
 
+TEST(Cudnn, HasBertsAttentionInFp8OnHopperAndTheLargeBlackwells) {
+  if (h100.open()->version() < Version{9, 19, 0}) GTEST_SKIP() << "earlier versions of cuDNN may lack it";
+  for (const int samples : {1, 8, 512}) {
+    const AttentionProblem problem{DataType::fp8, samples, 384, 16, 64, 0.125F};
+    for (const Gpu& gpu : {h100, b200}) EXPECT_FALSE(gpu.open()->attention(problem).empty()) << gpu.name;
+    for (const Gpu& gpu : {l40s, rtx_pro_6000})
+      EXPECT_THROW((void)gpu.open()->attention(problem), Unfit) << gpu.name;
+  }
+}
+
 }  // namespace
 }  // namespace hpinfer::kernels::cuda
