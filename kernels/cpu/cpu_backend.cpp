@@ -3,15 +3,14 @@
 
 #include <variant>
 
-#include "kernels/cpu/layers.hpp"
+#include "kernels/cpu/primitive.hpp"
 #include "kernels/host/host_backend.hpp"
 #include "kernels/host/thread_count.hpp"
 
 namespace hpinfer::kernels {
 namespace {
 
-/// An instruction set's bits include those of every set that it extends.
-bool cpu_has(dnnl_cpu_isa_t isa) { return (dnnl_get_effective_cpu_isa() & isa) == isa; }
+using cpu::cpu_has;
 
 class CpuBackend final : public host::HostBackend {
  public:

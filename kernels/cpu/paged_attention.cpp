@@ -1,19 +1,15 @@
-// A task is a few rows of one sample and one KV head. All the query heads of its group take part, so that
-// each page is read and widened to fp32 once for all of them.
-//
-// A page holds, for each KV head, the keys as [head_size][page_tokens] and then the values as
-// [page_tokens][head_size]. Both products can then run along vectors, with no sums across them.
+// First the new tokens go into the cache, a page to a task. Then a task is a few rows of one sample and one
+// KV head. All the query heads of its group take part, so that each page is read once for all of them.
 #include <algorithm>
-#include <array>
-#include <cstring>
 #include <utility>
 
 #include "kernels/cpu/layers.hpp"
+#include "kernels/cpu/page_kernel.hpp"
 #include "kernels/cpu/vector_math.hpp"
+#include "kernels/cpu/vector_rotation.hpp"
 #include "kernels/host/host_backend.hpp"
 #include "kernels/host/parallel_for.hpp"
 #include "kernels/host/precision.hpp"
-#include "kernels/host/rotation.hpp"
 #include "kernels/host/thread_count.hpp"
 
 namespace hpinfer::kernels::cpu {
@@ -21,80 +17,15 @@ namespace {
 
 using Index = std::int64_t;
 
-constexpr Index lanes = page_tokens;
-/// Products go a strip of two vectors at a time: two pages of keys, or that many columns of values.
-constexpr Index strip = 2 * lanes;
-constexpr Index task_queries = 32;
-
-constexpr Index whole_strips(Index count) { return (count + strip - 1) / strip * strip; }
-
-struct Matrix {
-  float* data;
-  Index stride;
-
-  [[nodiscard]] float* row(Index index) const { return data + index * stride; }
-  [[nodiscard]] Matrix from(Index top, Index left) const { return {row(top) + left, stride}; }
-};
-
-/// `depth` rows of two vectors, the second `gap` floats after the first.
-struct Strip {
-  Matrix rows;
-  Index gap;
-  Index depth;
-};
-
-template <Index Rows>
-[[gnu::always_inline]] inline void add_tile(Matrix left, const Strip& right, Matrix out) {
-  std::array<std::array<float, lanes>, 2 * Rows> sums{};
-  for (Index k = 0; k < right.depth; ++k) {
-#pragma GCC unroll 8
-    for (Index vector = 0; vector < 2 * Rows; ++vector) {
-      const float factor = left.row(vector / 2)[k];
-      const float* values = right.rows.row(k) + vector % 2 * right.gap;
-#pragma omp simd
-      for (Index i = 0; i < lanes; ++i) sums[vector][i] += factor * values[i];
-    }
-  }
-#pragma GCC unroll 8
-  for (Index vector = 0; vector < 2 * Rows; ++vector) {
-    float* target = out.row(vector / 2) + vector % 2 * lanes;
-#pragma omp simd
-    for (Index i = 0; i < lanes; ++i) target[i] += sums[vector][i];
-  }
-}
-
-/// out += left * right, for `rows` rows.
-HPINFER_VECTOR_CLONES void add_product(Matrix left, Index rows, Strip right, Matrix out) {
-  Index row = 0;
-  for (; row + 4 <= rows; row += 4) add_tile<4>(left.from(row, 0), right, out.from(row, 0));
-  for (; row < rows; ++row) add_tile<1>(left.from(row, 0), right, out.from(row, 0));
-}
-
-HPINFER_VECTOR_CLONES void softmax(float* scores, Index count, float scale) {
-  float largest = scores[0] * scale;
-#pragma omp simd reduction(max : largest)
-  for (Index i = 0; i < count; ++i) largest = largest > scores[i] * scale ? largest : scores[i] * scale;
-  float sum = 0;
-#pragma omp simd reduction(+ : sum)
-  for (Index i = 0; i < count; ++i) {
-    scores[i] = vector_exp(scores[i] * scale - largest);
-    sum += scores[i];
-  }
-  const float share = 1 / sum;
-#pragma omp simd
-  for (Index i = 0; i < count; ++i) scores[i] *= share;
-}
-
 HPINFER_VECTOR_CLONES void norm_head(float* head, std::span<const float> gain, float epsilon) {
   const float scale = inverse_root_mean_square(head, gain.size(), epsilon);
 #pragma omp simd
   for (std::size_t i = 0; i < gain.size(); ++i) head[i] *= scale * gain[i];
 }
 
-template <class Word>
-void copy_to_column(const std::byte* from, Index count, std::byte* to) {
-  for (Index i = 0; i < count; ++i)
-    std::memcpy(to + i * lanes * sizeof(Word), from + i * sizeof(Word), sizeof(Word));
+std::unique_ptr<PageKernel> best_page_kernel(const PagedAttention& op, const Formats& formats) {
+  auto kernel = find_bf16_kernel(formats, op.head_size, op.scale);
+  return kernel ? std::move(kernel) : make_widening_kernel(formats.wide, op.head_size, op.scale);
 }
 
 /// Consecutive rows of one sample.
@@ -103,179 +34,156 @@ struct Block {
   Index first_row;
   Index rows;
   Index past;  ///< the tokens before its first row
-
-  [[nodiscard]] Index tokens() const { return past + rows; }
 };
 
 /// One thread's share of the scratch.
 struct Workspace {
-  Matrix heads;   ///< by query: first the query, later its answer
-  Matrix scores;  ///< by query
-  float* pages;   ///< two pages of one head's keys or values, and room for a strip to run past them
+  float* turned;    ///< keys or queries
+  std::byte* keys;  ///< turned, and in the wide type
+  std::byte* kernel_scratch;
 };
 
 class PagedAttentionLayer final : public host::LoopLayer {
  public:
   PagedAttentionLayer(PagedAttention op, const Context& context)
       : op_(std::move(op)),
-        context_(context),
+        formats_(context.formats),
+        threads_(context.threads()),
+        kernel_(best_page_kernel(op_, formats_)),
         group_(op_.heads / op_.kv_heads),
-        block_rows_(std::max<Index>(1, task_queries / group_)),
-        head_bytes_(op_.head_size * size_of(context.formats.wide)),
+        block_rows_(std::max<Index>(1, kernel_->best_queries() / group_)),
+        head_bytes_(op_.head_size * size_of(formats_.wide)),
+        turned_bytes_(aligned(std::max<Index>(block_rows_ * group_, page_tokens * op_.kv_heads) *
+                              op_.head_size * sizeof(float))),
+        workspace_bytes_(2 * turned_bytes_ + aligned(kernel_->scratch_bytes(
+                                                 block_rows_ * group_, op_.pages_per_sample * page_tokens))),
         query_gain_(read_weights(op_.head_norm.query_gain)),
         key_gain_(read_weights(op_.head_norm.key_gain)) {}
 
   [[nodiscard]] std::size_t scratch_bytes(const Shape& shape) const override {
-    return context_.threads() * workspace_bytes() + shape.rows * op_.heads * head_bytes_;
+    return threads_ * workspace_bytes_ + shape.rows * turns_per_row() * sizeof(float);
   }
 
  private:
-  enum class Part : std::uint8_t { keys, values };
-
-  [[nodiscard]] std::size_t workspace_bytes() const {
-    const Index per_query = whole_strips(op_.head_size) + whole_strips(op_.pages_per_sample * lanes);
-    return aligned((block_rows_ * group_ * per_query + strip * (op_.head_size + 1)) * sizeof(float));
+  [[nodiscard]] Workspace workspace(const Operands& operands) const {
+    std::byte* share = static_cast<std::byte*>(operands.scratch) + host::thread_index() * workspace_bytes_;
+    return {reinterpret_cast<float*>(share), share + turned_bytes_, share + 2 * turned_bytes_};
   }
 
-  [[nodiscard]] Workspace workspace(const Block& block, void* scratch) const {
-    void* share = static_cast<std::byte*>(scratch) + host::thread_index() * workspace_bytes();
-    const Matrix heads{static_cast<float*>(share), whole_strips(op_.head_size)};
-    const Matrix scores{heads.row(block.rows * group_), whole_strips(block.tokens())};
-    return {heads, scores, scores.row(block.rows * group_)};
+  [[nodiscard]] Index turns_per_row() const { return 2 * std::ssize(op_.rotary.frequencies); }
+
+  /// The rows' cosines and sines lie in the scratch, after the workspaces.
+  [[nodiscard]] float* turns_of(const Operands& operands, Index row) const {
+    void* first = static_cast<std::byte*>(operands.scratch) + threads_ * workspace_bytes_;
+    return static_cast<float*>(first) + row * turns_per_row();
   }
 
-  [[nodiscard]] std::vector<Block> blocks_of(const Shape& shape, const Operands& operands) const {
+  /// Each sample's rows, cut where its tokens reach a multiple of `step`.
+  [[nodiscard]] std::vector<Block> blocks_of(const Shape& shape, const Operands& operands, Index step) const {
     std::vector<Block> blocks;
     for (Index sample = 0; sample < shape.samples; ++sample) {
       const Index start = operands.starts[sample];
-      const Index rows = operands.starts[sample + 1] - start;
-      for (Index row = 0; row < rows; row += block_rows_)
-        blocks.push_back({operands.pages + sample * op_.pages_per_sample, start + row,
-                          std::min(block_rows_, rows - row), operands.past[sample] + row});
+      const Index end = operands.starts[sample + 1];
+      for (Index row = start; row < end; row += blocks.back().rows) {
+        const Index past = operands.past[sample] + row - start;
+        blocks.push_back({operands.pages + sample * op_.pages_per_sample, row,
+                          std::min(step - past % step, end - row), past});
+      }
     }
     return blocks;
   }
 
-  /// One head's keys or values in the page that holds `token`.
-  [[nodiscard]] std::byte* cached(const Operands& operands, const Block& block, Index token, Index kv_head,
-                                  Part part) const {
-    const Index head = Index{block.pages[token / lanes]} * op_.kv_heads + kv_head;
-    return static_cast<std::byte*>(operands.cache) +
-           (head * 2 + static_cast<Index>(part)) * lanes * head_bytes_;
+  /// `head` counts through the queries, keys and values.
+  [[nodiscard]] HeadRows input_of(const Operands& operands, const Block& block, Index head) const {
+    const Index row_bytes = (op_.heads + 2 * op_.kv_heads) * head_bytes_;
+    return {static_cast<const std::byte*>(operands.input) + block.first_row * row_bytes + head * head_bytes_,
+            row_bytes};
   }
 
-  /// The turned queries lie in the scratch, after the workspaces.
-  [[nodiscard]] std::byte* query_of(const Operands& operands, Index head) const {
-    return static_cast<std::byte*>(operands.scratch) + context_.threads() * workspace_bytes() +
-           head * head_bytes_;
+  [[nodiscard]] HeadPages pages_of(const Operands& operands, const Block& block, Index kv_head) const {
+    const Index part_bytes = 2 * page_tokens * head_bytes_;
+    return {static_cast<std::byte*>(operands.cache) + kv_head * part_bytes, op_.kv_heads * part_bytes,
+            block.pages};
   }
 
-  /// Adds the block's keys and values to the cache, and turns its queries.
+  /// Norms and turns `heads` heads of each row, and leaves them end to end in `work.turned`.
+  void turn(const Operands& operands, const Block& block, Index first_head, Index heads,
+            const Workspace& work) const {
+    const HeadRows input = input_of(operands, block, first_head);
+    const std::vector<float>& gain = first_head < op_.heads ? query_gain_ : key_gain_;
+    for (Index row = 0; row < block.rows; ++row) {
+      const std::span values(work.turned + row * heads * op_.head_size, heads * op_.head_size);
+      widen(input[row], formats_.wide, values);
+      if (op_.head_norm.applies())
+        for (Index head = 0; head < heads; ++head)
+          norm_head(&values[head * op_.head_size], gain, op_.head_norm.epsilon);
+      turn_heads(op_.rotary, turns_of(operands, block.first_row + row), values, op_.head_size);
+    }
+  }
+
+  /// Finds the turns of a block that lies within one page, and adds its keys and values to the cache.
   void append(const Operands& operands, const Block& block) const {
-    const DataType type = context_.formats.wide;
-    const auto copy_key = type == DataType::fp32 ? copy_to_column<float> : copy_to_column<std::uint16_t>;
-    const Index turned_heads = op_.heads + op_.kv_heads;
-    std::vector<float> turned(turned_heads * op_.head_size);
-    std::vector<std::byte> keys(op_.kv_heads * head_bytes_);
-    for (Index token = block.past; token < block.tokens(); ++token) {
-      const Index row = block.first_row + token - block.past;
-      const std::byte* input =
-          static_cast<const std::byte*>(operands.input) + row * (turned_heads + op_.kv_heads) * head_bytes_;
-      widen(input, type, turned);
-      const host::Rotation turn(op_.rotary, static_cast<int>(token));
-      for (Index head = 0; head < turned_heads; ++head) {
-        float* const values = &turned[head * op_.head_size];
-        if (op_.head_norm.applies())
-          norm_head(values, head < op_.heads ? query_gain_ : key_gain_, op_.head_norm.epsilon);
-        turn(values);
-      }
-      narrow(std::span(turned).first(op_.heads * op_.head_size), type, query_of(operands, row * op_.heads));
-      narrow(std::span(turned).last(op_.kv_heads * op_.head_size), type, keys.data());
-      for (Index head = 0; head < op_.kv_heads; ++head) {
-        copy_key(&keys[head * head_bytes_], op_.head_size,
-                 cached(operands, block, token, head, Part::keys) + token % lanes * size_of(type));
-        std::memcpy(cached(operands, block, token, head, Part::values) + token % lanes * head_bytes_,
-                    input + (turned_heads + head) * head_bytes_, head_bytes_);
-      }
-    }
+    const Workspace work = workspace(operands);
+    for (Index row = 0; row < block.rows; ++row)
+      find_turns(op_.rotary, block.past + row, turns_of(operands, block.first_row + row));
+    turn(operands, block, op_.heads, op_.kv_heads, work);
+    narrow(std::span(work.turned, block.rows * op_.kv_heads * op_.head_size), formats_.wide, work.keys);
+    for (Index head = 0; head < op_.kv_heads; ++head)
+      kernel_->store({.keys = {work.keys + head * head_bytes_, op_.kv_heads * head_bytes_},
+                      .values = input_of(operands, block, op_.heads + op_.kv_heads + head),
+                      .place = block.past % page_tokens,
+                      .count = block.rows},
+                     pages_of(operands, block, head)[block.past / page_tokens]);
   }
 
-  /// Widens the pages of the strip of tokens that starts at `first`, and prefetches those of the next.
-  void read_strip(const Operands& operands, const Block& block, Index first, Index kv_head, Part part,
-                  float* out) const {
-    constexpr Index line_bytes = 64;
-    for (Index token = first; token < std::min(first + strip, block.tokens()); token += lanes) {
-      if (block.rows == 1 && token + strip < block.tokens()) {
-        const std::byte* next = cached(operands, block, token + strip, kv_head, part);
-        for (Index at = 0; at < lanes * head_bytes_; at += line_bytes)
-          __builtin_prefetch(next + at, 0, /*into L2*/ 2);
-      }
-      widen(cached(operands, block, token, kv_head, part), context_.formats.wide,
-            std::span(out + (token - first) * op_.head_size, lanes * op_.head_size));
+  /// Task by task: a KV head's blocks follow one another while its pages are in the CPU's cache, and the
+  /// longest go first.
+  void attend(const Operands& operands, std::span<const Block> blocks, Index first_task,
+              Index end_task) const {
+    const Workspace work = workspace(operands);
+    const Index count = std::ssize(blocks);
+    const auto block_of = [&](Index task) { return blocks[count - 1 - task % count]; };
+    const Index answer_bytes = op_.head_size * size_of(formats_.output.type);
+    for (Index task = first_task; task < end_task; ++task) {
+      const Block block = block_of(task);
+      const Index kv_head = task / count;
+      turn(operands, block, kv_head * group_, group_, work);
+      if (task + 1 < end_task)
+        input_of(operands, block_of(task + 1), (task + 1) / count * group_)
+            .prefetch(block_of(task + 1).rows, group_ * head_bytes_);
+      const Queries queries{
+          .heads = {reinterpret_cast<std::byte*>(work.turned), op_.head_size * Index{sizeof(float)}},
+          .type = DataType::fp32,
+          .rows = block.rows,
+          .group = group_,
+          .first_seen = block.past + 1,
+          .causal = true};
+      auto* output = static_cast<std::byte*>(operands.output) +
+                     (block.first_row * op_.heads + kv_head * group_) * answer_bytes;
+      kernel_->attend(queries, pages_of(operands, block, kv_head),
+                      {output, op_.heads * answer_bytes, formats_.output}, work.kernel_scratch);
     }
-  }
-
-  void score(const Operands& operands, const Block& block, Index kv_head, const Workspace& work) const {
-    const Index queries = block.rows * group_;
-    std::fill(work.scores.data, work.scores.row(queries), 0);
-    for (Index first = 0; first < block.tokens(); first += strip) {
-      read_strip(operands, block, first, kv_head, Part::keys, work.pages);
-      add_product(work.heads, queries, {{work.pages, lanes}, lanes * op_.head_size, op_.head_size},
-                  work.scores.from(0, first));
-    }
-    for (Index query = 0; query < queries; ++query) {
-      const Index seen = block.past + query / group_ + 1;
-      softmax(work.scores.row(query), seen, op_.scale);
-      std::fill(work.scores.row(query) + seen, work.scores.row(query + 1), 0);
-    }
-  }
-
-  void mix(const Operands& operands, const Block& block, Index kv_head, const Workspace& work) const {
-    const Index queries = block.rows * group_;
-    std::fill(work.heads.data, work.heads.row(queries), 0);
-    for (Index first = 0; first < block.tokens(); first += strip) {
-      read_strip(operands, block, first, kv_head, Part::values, work.pages);
-      for (Index column = 0; column < op_.head_size; column += strip)
-        add_product(work.scores.from(0, first), queries,
-                    {{work.pages + column, op_.head_size}, lanes, std::min(strip, block.tokens() - first)},
-                    work.heads.from(0, column));
-    }
-  }
-
-  void attend(const Operands& operands, const Block& block, Index kv_head) const {
-    const Workspace work = workspace(block, operands.scratch);
-    const auto head = [&](Index query) { return std::span(work.heads.row(query), op_.head_size); };
-    const auto place = [&](Index query) {
-      return (block.first_row + query / group_) * op_.heads + kv_head * group_ + query % group_;
-    };
-    const Index queries = block.rows * group_;
-    for (Index query = 0; query < queries; ++query)
-      widen(query_of(operands, place(query)), context_.formats.wide, head(query));
-    score(operands, block, kv_head, work);
-    mix(operands, block, kv_head, work);
-    for (Index query = 0; query < queries; ++query)
-      host::write_outputs(head(query), context_.formats, operands, place(query) * op_.head_size);
   }
 
   void run(const Shape& shape, const Operands& operands) const override {
-    const std::vector<Block> blocks = blocks_of(shape, operands);
-    const Index count = std::ssize(blocks);
-    host::parallel_rows(count, block_rows_ * op_.heads * op_.head_size,
-                        [&](Index block) { append(operands, blocks[block]); });
-    // A head's blocks follow one another while its pages are in the CPU's cache, and the longest go first.
-    host::parallel_for(count * op_.kv_heads,
-                       [&](Index task) { attend(operands, blocks[count - 1 - task % count], task / count); });
-    const Index row_bytes = op_.heads * op_.head_size * size_of(context_.formats.output.type);
-    auto* output = static_cast<std::byte*>(operands.output);
-    std::fill(output + operands.starts[shape.samples] * row_bytes, output + shape.rows * row_bytes,
-              std::byte{0});
+    const std::vector<Block> new_pages = blocks_of(shape, operands, page_tokens);
+    host::parallel_rows(std::ssize(new_pages), page_tokens * op_.kv_heads * op_.head_size,
+                        [&](Index page) { append(operands, new_pages[page]); });
+    const std::vector<Block> blocks = blocks_of(shape, operands, block_rows_);
+    host::parallel_runs(std::ssize(blocks) * op_.kv_heads, threads_,
+                        [&](Index first, Index end) { attend(operands, blocks, first, end); });
+    clear_unused_rows(shape, operands, op_.heads * op_.head_size * size_of(formats_.output.type));
   }
 
   PagedAttention op_;
-  Context context_;
+  Formats formats_;
+  Index threads_;
+  std::unique_ptr<PageKernel> kernel_;
   Index group_;  ///< query heads to a KV head
   Index block_rows_;
   Index head_bytes_;
+  std::size_t turned_bytes_;  ///< of `Workspace::turned`, and at most of `keys`
+  std::size_t workspace_bytes_;
   std::vector<float> query_gain_;
   std::vector<float> key_gain_;
 };

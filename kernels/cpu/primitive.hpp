@@ -19,6 +19,9 @@ using Arguments = std::unordered_map<int, dnnl::memory>;
 
 const dnnl::engine& engine();
 
+/// An instruction set's bits include those of every set that it extends.
+inline bool cpu_has(dnnl_cpu_isa_t isa) { return (dnnl_get_effective_cpu_isa() & isa) == isa; }
+
 Layout layout(const dnnl::memory::dims& dims, const Format& format, Tag tag);
 
 /// `data` as a tensor, which does not own it.

@@ -31,6 +31,13 @@ void parallel_spans(std::int64_t count, std::int64_t size, const Body& body) {
                [&](std::int64_t span) { body(span * size, std::min((span + 1) * size, count)); });
 }
 
+/// The same in about 16 spans for each thread: enough to share the work evenly, while within a span a thread
+/// knows what to prefetch.
+template <class Body>
+void parallel_runs(std::int64_t count, std::int64_t threads, const Body& body) {
+  parallel_spans(count, std::max<std::int64_t>(1, count / (16 * threads)), body);
+}
+
 /// Calls `body(row)` for rows of about `width` cheap steps each, in tasks that are worth a thread's while.
 template <class Body>
 void parallel_rows(std::int64_t rows, std::int64_t width, const Body& body) {
