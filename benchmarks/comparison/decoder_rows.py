@@ -58,6 +58,7 @@ def steps(
         )
         if peer:
             yield ratio(f"over {peer.name}", rates, theirs[0], "tokens/s")
+            yield ratio("over its better kind of attention alone", rates, peer.better_kind(), "tokens/s")
         if profile:
             yield profile_table(machine, bare)
 

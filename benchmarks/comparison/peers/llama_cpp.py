@@ -3,6 +3,7 @@
 import importlib.util
 import json
 import shutil
+import statistics
 import subprocess
 from pathlib import Path
 
@@ -25,6 +26,7 @@ class LlamaCpp:
         self.name = f"llama.cpp {GGUF_TYPES[precision]}"
         write_gguf(folder, converted, GGUF_TYPES[precision])
         self.command = [str(program()), "--model", str(converted), "--threads", str(threads)]
+        self.runs: list[list[float]] = []  # the tokens per second of each kind of attention
 
     def tokens_per_s(self, phase: str, tokens: int, steps: int) -> float:
         """The better of its two kinds of attention."""
@@ -34,4 +36,9 @@ class LlamaCpp:
         }
         options = [*work[phase], "--flash-attn", "0,1", "--repetitions", "1", "--output", "json"]
         tests = json.loads(subprocess.check_output([*self.command, *options], stderr=subprocess.DEVNULL))
-        return max(float(test["avg_ts"]) for test in tests)
+        self.runs.append([float(test["avg_ts"]) for test in tests])
+        return max(self.runs[-1])
+
+    def better_kind(self) -> list[float]:
+        """Each run's rate with the kind that was better over all runs. Noise does not raise these."""
+        return list(max(zip(*self.runs, strict=True), key=statistics.geometric_mean))
