@@ -35,6 +35,7 @@ Client::Client(const Setup& setup, const load::Demand& demand, Exchange& exchang
                  *this, ledger),
       reader_(setup.make_reader({setup.pool, setup.check, load::samples_per_request(demand.scenario),
                                  exchange, ledger, setup.feed})) {
+  exchange.confine_landing(setup.limits.ring_bytes(demand.scenario));
   for (const int member : setup.cell.servers)
     servers_.push_back({.member = member, .cursor = setup.staggered ? staggered_start(setup, member) : 0});
   if (!demand.each_once || servers_.empty()) return;
@@ -172,8 +173,7 @@ bool Client::send_due_checks() {
   constexpr int samples_between_checks = 128;
   // In a stream, it would slow the request beside it.
   if (!setup_.checks_apart || (load::is_stream(demand_.scenario) && !idle())) return false;
-  const int credit =
-      demand_.scenario == Scenario::offline ? setup_.limits.offline_credit : setup_.limits.credit;
+  const int credit = setup_.limits.credit_in(demand_.scenario);
   bool sent = false;
   for (ServerState& server : servers_) {
     if (server.until_check > 0 || server.outstanding >= credit) continue;

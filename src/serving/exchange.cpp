@@ -27,6 +27,10 @@ Exchange::Exchange(const Cell& cell, const collectives::Communicator& group,
   for (const int server : cell.servers) peers_[server].staging = Ring(device.allocate(bytes));
 }
 
+void Exchange::confine_landing(std::size_t bytes) {
+  for (Peer& peer : peers_) peer.landing.confine_to(bytes);
+}
+
 void Exchange::send(int server, Header header, std::span<const std::byte> payload) {
   if (server == cell_.self) {
     const std::int64_t now = header.sent_ns = now_ns();

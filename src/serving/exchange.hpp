@@ -40,6 +40,8 @@ class Exchange {
   Exchange(const Cell& cell, const collectives::Communicator& group, collectives::Transport& transport,
            kernels::Device& device, const Limits& limits);
 
+  /// Before a run: no client's messages will need more than `bytes` to land in.
+  void confine_landing(std::size_t bytes);
   /// Takes in what has arrived, and moves on what is on its way.
   void progress();
   /// Call it until it holds, once this rank has nothing more to do. Then the next run can begin.

@@ -27,6 +27,19 @@ Limits plan_limits(const Cell& cell, int batch, double batch_s, std::size_t samp
           .sample_bytes = sample_bytes};
 }
 
+// Where a batch takes little longer than its copy, the cores do nothing but move bytes. They do that twice as
+// fast if all the requests that wait stay in the cache.
+Limits plan_host_limits(const Cell& cell, int batch, double batch_s, std::size_t sample_bytes) {
+  constexpr double copying_bytes_per_s = 4e9;
+  constexpr double cached_bytes = 4e6;
+  Limits limits = plan_limits(cell, batch, batch_s, sample_bytes);
+  const double batch_bytes = batch * static_cast<double>(sample_bytes);
+  if (batch_bytes < copying_bytes_per_s * batch_s) return limits;
+  const double batches = std::ceil((2 + std::ceil(cached_bytes / batch_bytes)) / cell.clients_per_server);
+  limits.offline_credit = static_cast<int>(std::min<double>(limits.offline_credit, batch * batches));
+  return limits;
+}
+
 Limits plan_token_limits(const Cell& cell, int sequences, std::size_t sample_bytes) {
   const auto per_client = [&](int samples) {
     return (samples + cell.clients_per_server - 1) / cell.clients_per_server;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <deque>
 #include <span>
@@ -16,11 +17,14 @@ namespace hpinfer::serving {
 class Ring {
  public:
   Ring() = default;
-  explicit Ring(kernels::Buffer memory) : memory_(std::move(memory)) {}
+  explicit Ring(kernels::Buffer memory) : memory_(std::move(memory)), extent_(memory_.size()) {}
+
+  /// Later runs come from the first `bytes` alone, which a cache may then hold.
+  void confine_to(std::size_t bytes) { extent_ = std::min(bytes, memory_.size()); }
 
   [[nodiscard]] std::span<std::byte> take(std::size_t size) {
     std::size_t begin = 0;
-    std::size_t limit = memory_.size();
+    std::size_t limit = extent_;
     if (!in_use_.empty()) {
       const std::size_t oldest = in_use_.front().begin;
       begin = in_use_.back().end;
@@ -41,6 +45,7 @@ class Ring {
   };
 
   kernels::Buffer memory_;
+  std::size_t extent_ = 0;
   std::deque<Run> in_use_;
 };
 

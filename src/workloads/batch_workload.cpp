@@ -55,7 +55,8 @@ class BatchWorkload final : public Workload {
   const models::SamplePool& pool() const override { return *pool_; }
 
   serving::Limits limits() const override {
-    return plan_limits(test_->cell, batch_, batch_s_, test_->model->max_input_bytes());
+    const auto plan = is_gpu(test_->settings.backend) ? serving::plan_limits : serving::plan_host_limits;
+    return plan(test_->cell, batch_, batch_s_, test_->model->max_input_bytes());
   }
 
   bool drains_within(double seconds) const override { return 10 * batch_s_ < seconds; }

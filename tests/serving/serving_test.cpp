@@ -7,6 +7,7 @@
 #include "serving/batching.hpp"
 #include "serving/cells.hpp"
 #include "serving/ledger.hpp"
+#include "serving/limits.hpp"
 #include "serving/ring.hpp"
 
 namespace hpinfer::serving {
@@ -111,6 +112,35 @@ TEST(Ring, NeverOverlapsAndNeverRefusesWithinItsPromise) {
     in_use += size;
   }
   EXPECT_THROW(std::ignore = ring.take(memory.size()), std::logic_error);
+}
+
+TEST(Ring, StaysWithinTheBytesThatItIsConfinedTo) {
+  std::vector<std::byte> memory(1000);
+  Ring ring({memory.data(), memory.size(), [](std::byte* /*owned by the test*/) {}});
+  const auto furthest_end = [&] {
+    std::ptrdiff_t furthest = 0;
+    for (int step = 0; step < 100; ++step, ring.release_oldest())
+      furthest = std::max(furthest, ring.take(30).data() + 30 - memory.data());
+    return furthest;
+  };
+  std::ignore = ring.take(30);
+  ring.confine_to(100);
+  EXPECT_EQ(furthest_end(), 90);
+  ring.confine_to(5000);
+  EXPECT_EQ(furthest_end(), 990);
+}
+
+TEST(Limits, AHostThatOnlyMovesBytesQueuesWhatACacheHolds) {
+  const Cell cell;
+  constexpr std::size_t image = 150'528;
+  const Limits copying = plan_host_limits(cell, 4, 20e-6, image);
+  EXPECT_THAT(copying.ring_bytes(records::Scenario::offline),
+              testing::AllOf(testing::Gt(4e6), testing::Lt(8e6)));
+  EXPECT_EQ(copying.credit, plan_limits(cell, 4, 20e-6, image).credit);
+  // Two batches run, and a third is on its way, however large they are.
+  EXPECT_EQ(plan_host_limits(cell, 64, 500e-6, image).offline_credit, 3 * 64);
+  EXPECT_EQ(plan_host_limits(cell, 4, 1e-3, image).offline_credit, (2 + 20) * 4);
+  EXPECT_EQ(plan_host_limits(cell, 4, 1e-8, 64).offline_credit, (2 + 64) * 4);
 }
 
 TEST(Batching, KeepsBatchesWithinTheBoundUnlessSmallerOnesAreNoFaster) {
