@@ -10,9 +10,9 @@ add_subdirectory(cuda)
 # A function marked HPINFER_VECTOR_CLONES has a copy for each instruction set, picked when the program starts.
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
   set(vector_clones "[[gnu::target_clones(\"avx512f\",\"fma\",\"default\")]]")
-  target_sources(hpinfer_host PRIVATE host/x86/double_tile.cpp)
+  target_sources(hpinfer_host PRIVATE host/x86/double_tile.cpp host/x86/word_sums.cpp)
 else()
-  target_sources(hpinfer_host PRIVATE host/other/double_tile.cpp)
+  target_sources(hpinfer_host PRIVATE host/other/double_tile.cpp host/other/word_sums.cpp)
 endif()
 target_compile_definitions(hpinfer_host PUBLIC "HPINFER_VECTOR_CLONES=${vector_clones}")
 

@@ -87,6 +87,12 @@ class Stream {
   virtual void synchronize() = 0;
   /// The cudaStream_t of a GPU's stream; null on the host.
   [[nodiscard]] virtual void* native() = 0;
+  /// A `copy` of the next launch's input. The host lets that launch copy each part as it comes to read it,
+  /// so only events behind the launch show that the copy is over.
+  virtual void feed(void* to, const void* from, std::size_t bytes) { copy(to, from, bytes); }
+  /// Calls `queue_work`, which must not wait for this stream. The host then changes threads once for all of
+  /// that work, or does it at once if it is brief.
+  virtual void together(const std::function<void()>& queue_work) { queue_work(); }
 };
 
 enum class Priority : std::uint8_t { normal, high };

@@ -24,6 +24,7 @@ class HoldLayer final : public Layer {
 
   [[nodiscard]] Launch prepare(const Shape& /*shape*/, const Operands& /*operands*/,
                                Stream& /*stream*/) override {
+    if (time_ == Clock::duration::zero()) return [](Stream& /*stream*/) {};
     return on_host_alone([this] { sleep_until(Clock::now() + time_); });
   }
 

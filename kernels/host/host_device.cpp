@@ -38,6 +38,7 @@ class HostEvent final : public Event {
   }
 
   Mark latest;
+  std::weak_ptr<WorkQueue> queue;  ///< in which it was recorded
 };
 
 class HostStream final : public Stream {
@@ -45,21 +46,56 @@ class HostStream final : public Stream {
   explicit HostStream(std::shared_ptr<WorkQueue> queue) : queue_(std::move(queue)) {}
 
   void copy(void* to, const void* from, std::size_t bytes) override {
-    if (bytes > 0) queue_->push([=] { std::memcpy(to, from, bytes); });
+    if (bytes == 0) return;
+    const auto work = [=] { std::memcpy(to, from, bytes); };
+    if (bytes < brief_bytes)
+      call_briefly(work);
+    else
+      call(work);
   }
-  void call(std::function<void()> function) override { queue_->push(std::move(function)); }
-  void record(Event& event) override { dynamic_cast<HostEvent&>(event).latest = queue_->mark(); }
+  void feed(void* to, const void* from, std::size_t bytes) override {
+    if (bytes > 0)
+      feeds_.push_back({static_cast<std::byte*>(to), static_cast<const std::byte*>(from), bytes});
+  }
+  void call(std::function<void()> function) override {
+    queue_feeds();
+    queue_->push(std::move(function));
+  }
+  void together(const std::function<void()>& queue_work) override { queue_->together(queue_work); }
+  void record(Event& event) override {
+    auto& recorded = dynamic_cast<HostEvent&>(event);
+    recorded.latest = queue_->mark();
+    recorded.queue = queue_;
+  }
   void wait(Event& event) override {
-    const Mark& latest = dynamic_cast<HostEvent&>(event).latest;
-    if (latest.valid()) queue_->push([latest] { latest.get(); });
+    const auto& awaited = dynamic_cast<HostEvent&>(event);
+    if (awaited.latest.valid() && awaited.queue.lock() != queue_)
+      queue_->push([latest = awaited.latest] { latest.get(); });
   }
-  void synchronize() override { queue_->mark().get(); }
+  void synchronize() override {
+    queue_feeds();
+    queue_->drain().get();
+  }
   [[nodiscard]] void* native() override { return nullptr; }
 
-  void compute(std::function<void()> work) { queue_->push_parallel(std::move(work)); }
+  void compute(std::function<void()> work) {
+    queue_feeds();
+    queue_->push_parallel(std::move(work));
+  }
+  void call_briefly(std::function<void()> work) {
+    queue_feeds();
+    queue_->push_brief(std::move(work));
+  }
+  std::vector<Feed> take_feeds() { return std::exchange(feeds_, {}); }
 
  private:
+  /// For work that does not carry them out itself.
+  void queue_feeds() {
+    if (!feeds_.empty()) queue_->push([feeds = take_feeds()] { carry_out(feeds); });
+  }
+
   std::shared_ptr<WorkQueue> queue_;
+  std::vector<Feed> feeds_;
 };
 
 /// Null if there is no room. Huge pages spare the TLB while weights stream through the cache.
@@ -109,7 +145,7 @@ class HostDevice final : public Device {
   void finish_queued_work() {
     const std::scoped_lock lock(mutex_);
     for (const auto& known : queues_)
-      if (const auto queue = known.lock()) queue->mark().wait();
+      if (const auto queue = known.lock()) queue->drain();
   }
 
   DeviceInfo info_;
@@ -129,6 +165,16 @@ Launch on_host(std::function<void()> work) {
   return [shared = std::make_shared<std::function<void()>>(std::move(work))](Stream& stream) {
     dynamic_cast<HostStream&>(stream).compute([shared] { (*shared)(); });
   };
+}
+
+void call_briefly(Stream& stream, std::function<void()> work) {
+  dynamic_cast<HostStream&>(stream).call_briefly(std::move(work));
+}
+
+std::vector<Feed> take_feeds(Stream& stream) { return dynamic_cast<HostStream&>(stream).take_feeds(); }
+
+void carry_out(std::span<const Feed> feeds) {
+  for (const Feed& feed : feeds) std::memcpy(feed.to, feed.from, feed.bytes);
 }
 
 Launch on_host_alone(std::function<void()> work) {

@@ -6,7 +6,7 @@
 
 namespace hpinfer::kernels::host {
 
-/// `checksum` with the CPU's widest vectors. `bytes` are aligned to 4.
+/// `checksum` with the CPU's widest vectors.
 std::uint64_t vector_checksum(std::span<const std::byte> bytes);
 
 }  // namespace hpinfer::kernels::host

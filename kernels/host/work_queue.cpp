@@ -21,15 +21,21 @@ WorkQueue::~WorkQueue() {
   worker_.join();
 }
 
-void WorkQueue::push(std::function<void()> work) {
-  append([this, work = std::move(work)] {
+WorkQueue::Task WorkQueue::unless_failed(std::function<void()> work) {
+  return [this, work = std::move(work)] {
     if (failure_) return;
     try {
       work();
     } catch (...) {
       failure_ = std::current_exception();
     }
-  });
+  };
+}
+
+void WorkQueue::push(std::function<void()> work) { append(unless_failed(std::move(work)), Length::any); }
+
+void WorkQueue::push_brief(std::function<void()> work) {
+  append(unless_failed(std::move(work)), Length::brief);
 }
 
 void WorkQueue::push_parallel(std::function<void()> work) {
@@ -44,20 +50,59 @@ void WorkQueue::push_parallel(std::function<void()> work) {
 Mark WorkQueue::mark() {
   auto promise = std::make_shared<std::promise<std::chrono::steady_clock::time_point>>();
   Mark reached = promise->get_future().share();
-  append([this, promise] {
-    if (failure_)
-      promise->set_exception(failure_);
-    else
-      promise->set_value(std::chrono::steady_clock::now());
-  });
+  append(
+      [this, promise] {
+        if (failure_)
+          promise->set_exception(failure_);
+        else
+          promise->set_value(std::chrono::steady_clock::now());
+      },
+      Length::brief);
   return reached;
 }
 
-void WorkQueue::append(Task task) {
+Mark WorkQueue::drain() {
+  Mark end = mark();
+  // Another thread may be within `together`.
+  needed_.notify_all();
+  end.wait();
+  return end;
+}
+
+void WorkQueue::together(const std::function<void()>& push_all) {
+  {
+    const std::scoped_lock lock(mutex_);
+    gathering_ = true;
+  }
+  try {
+    push_all();
+  } catch (...) {
+    start_gathered_work();
+    throw;
+  }
+  start_gathered_work();
+}
+
+void WorkQueue::start_gathered_work() {
+  {
+    const std::scoped_lock lock(mutex_);
+    gathering_ = false;
+    if (threads_ == 1 && asleep_ && only_brief_) {
+      for (; !tasks_.empty(); tasks_.pop_front()) tasks_.front()();
+      wanted_ = false;
+      return;
+    }
+  }
+  needed_.notify_all();
+}
+
+void WorkQueue::append(Task task, Length length) {
   {
     const std::scoped_lock lock(mutex_);
     tasks_.push_back(std::move(task));
     wanted_ = true;
+    if (length != Length::brief) only_brief_ = false;
+    if (gathering_) return;
   }
   needed_.notify_all();
 }
@@ -78,13 +123,16 @@ void WorkQueue::linger() const {
 
 void WorkQueue::sleep_until_needed() {
   std::unique_lock lock(mutex_);
+  asleep_ = true;
   needed_.wait(lock, [this] { return closing_ || !tasks_.empty(); });
+  asleep_ = false;
 }
 
 /// Empty once the queue is closed and has run dry.
 WorkQueue::Task WorkQueue::take() {
   std::unique_lock lock(mutex_);
   if (tasks_.empty()) {
+    only_brief_ = true;
     lock.unlock();
     linger();
     // OpenMP threads spin for milliseconds after a parallel region. That suits the gap between two ops,

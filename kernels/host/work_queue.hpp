@@ -4,6 +4,7 @@
 #include <atomic>
 #include <chrono>
 #include <condition_variable>
+#include <cstdint>
 #include <deque>
 #include <exception>
 #include <functional>
@@ -28,12 +29,23 @@ class WorkQueue {
   void push(std::function<void()> work);
   /// `push`, for work that may start OpenMP threads.
   void push_parallel(std::function<void()> work);
+  /// `push`, for work that never waits, starts no threads, and takes well under a millisecond.
+  void push_brief(std::function<void()> work);
   Mark mark();
+  /// Wakes the thread only after `push_all`. A lone thread shares its core with the caller, who then does
+  /// the work itself if all of it is brief, since two changes of thread would take as long.
+  void together(const std::function<void()>& push_all);
+  /// Waits for all that is queued. The result holds any failure.
+  Mark drain();
 
  private:
   using Task = std::function<void()>;
 
-  void append(Task task);
+  enum class Length : std::uint8_t { brief, any };
+
+  Task unless_failed(std::function<void()> work);
+  void append(Task task, Length length);
+  void start_gathered_work();
   void serve();
   void linger() const;
   void sleep_until_needed();
@@ -45,7 +57,10 @@ class WorkQueue {
   std::deque<Task> tasks_;
   std::atomic<bool> wanted_ = false;  ///< there are tasks, or the queue is closing
   bool closing_ = false;
-  std::exception_ptr failure_;  ///< the worker's alone
+  bool gathering_ = false;  ///< within `together`
+  bool asleep_ = false;
+  bool only_brief_ = true;      ///< of the tasks that came since the thread last had none
+  std::exception_ptr failure_;  ///< only tasks use it
   bool has_team_ = false;       ///< the worker's alone
   std::thread worker_;
 };

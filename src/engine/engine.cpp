@@ -94,12 +94,14 @@ class PipelinedEngine final : public Engine {
     const auto& chosen = bucket_for(shape_of(batch, graph_));
     const std::size_t index = submitted_ % slots;
     Slot& slot = slots_[index];
-    slot.copy_in.run(*copy_in_, nullptr, [&] {
-      slot.buffers.upload_starts(batch.sample_bytes, chosen.first, *copy_in_);
-      slot.buffers.upload_requests(batch.pieces, *copy_in_);
+    compute_->together([&] {
+      slot.copy_in.run(*copy_in_, nullptr, [&] {
+        slot.buffers.upload_starts(batch.sample_bytes, chosen.first, *copy_in_);
+        slot.buffers.upload_requests(batch.pieces, *copy_in_);
+      });
+      slot.compute.run(*compute_, &slot.copy_in, [&] { chosen.second[index](*compute_); });
+      slot.copy_out.run(*copy_out_, &slot.compute, [&] { slot.answers = slot.buffers.download(*copy_out_); });
     });
-    slot.compute.run(*compute_, &slot.copy_in, [&] { chosen.second[index](*compute_); });
-    slot.copy_out.run(*copy_out_, &slot.compute, [&] { slot.answers = slot.buffers.download(*copy_out_); });
     ++submitted_;
   }
 

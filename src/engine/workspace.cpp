@@ -59,7 +59,7 @@ void BatchBuffers::upload_requests(std::span<const std::span<const std::byte>> p
     const std::byte* source = piece->data();
     std::size_t bytes = 0;
     for (; piece != pieces.end() && piece->data() == source + bytes; ++piece) bytes += piece->size();
-    stream.copy(target, source, bytes);
+    stream.feed(target, source, bytes);
     target += bytes;
   }
 }

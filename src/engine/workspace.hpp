@@ -43,7 +43,7 @@ class BatchBuffers {
   static std::size_t bytes_needed(const models::Graph& graph, const kernels::Shape& largest);
 
   [[nodiscard]] Ports ports() const;
-  /// Queues the copy of requests that lie end to end. Pieces that touch go as one copy.
+  /// Feeds the next launch with requests that lie end to end. Pieces that touch go as one copy.
   void upload_requests(std::span<const std::span<const std::byte>> pieces, kernels::Stream& stream);
   /// Queues the copy of where each sample starts, padded to `bucket`. The last such copy has finished.
   void upload_starts(std::span<const std::uint32_t> sample_bytes, const kernels::Shape& bucket,
