@@ -11,6 +11,8 @@
 namespace hpinfer::kernels::cpu {
 namespace {
 
+constexpr std::int64_t tasks_per_thread = 4;
+
 class LinearLayer final : public PackedLayer {
  public:
   LinearLayer(const Linear& op, const Context& context)
@@ -32,11 +34,12 @@ class LinearLayer final : public PackedLayer {
  private:
   void run_few(const std::uint32_t* weights, int rows, const Operands& operands) const {
     const std::int64_t panels = (op_.out_features + panels_.columns - 1) / panels_.columns;
+    const std::int64_t tasks = std::min(panels, threads() * tasks_per_thread);
     const auto panel_at = [&](std::int64_t panel) { return weights + panel * panels_.columns * depth_; };
-    host::parallel_runs(panels, threads(), [&](std::int64_t first, std::int64_t end) {
+    host::parallel_for(tasks, [&](std::int64_t task) {
       alignas(64) std::array<PanelRow, most_panel_rows> storage;
       const std::span sums(storage.data(), rows);
-      for (std::int64_t panel = first; panel < end; ++panel) {
+      for (std::int64_t panel = panels * task / tasks; panel < panels * (task + 1) / tasks; ++panel) {
         panels_.product(static_cast<const std::uint32_t*>(operands.input),
                         {panel_at(panel), panel_at(std::min(panel + 1, panels - 1)), depth_}, sums);
         for (int row = 0; row < rows; ++row) finish(sums[row], row, panel * panels_.columns, operands);

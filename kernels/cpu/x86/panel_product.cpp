@@ -45,6 +45,8 @@ template <DataType Type, Index Columns, Index Streams, Index Rows>
 [[gnu::target("avx512f,avx512bf16,avx512vnni")]] void add_tile(const std::uint32_t* input, const Chunk& chunk,
                                                                Index tile, PanelRow* out) {
   constexpr Index vectors = Columns / vector_lanes;
+  // The CPUs that suit one stream read it faster if it goes into L1. Several streams go into L2.
+  constexpr int locality = Streams == 1 ? 3 : 2;
   __m512i sums[Rows * vectors];  // NOLINT(modernize-avoid-c-arrays): std::array drops the type's attributes
 #pragma GCC unroll 16
   for (Index i = 0; i < Rows * vectors; ++i)
@@ -56,7 +58,7 @@ template <DataType Type, Index Columns, Index Streams, Index Rows>
     for (Index k = step; k < Streams * chunk.stream_depth; k += chunk.stream_depth) {
       if (prefetches)
         for (Index vector = 0; vector < vectors; ++vector)
-          __builtin_prefetch(chunk.next + k * Columns + vector * vector_lanes, 0, /*into L2*/ 2);
+          __builtin_prefetch(chunk.next + k * Columns + vector * vector_lanes, 0, locality);
 #pragma GCC unroll 16
       for (Index i = 0; i < Rows * vectors; ++i) {
         std::int32_t word = 0;
