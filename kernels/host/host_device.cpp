@@ -20,24 +20,23 @@ using host::WorkQueue;
 class HostEvent final : public Event {
  public:
   [[nodiscard]] bool reached() override {
-    if (!latest.valid()) return true;
-    if (latest.wait_for(std::chrono::seconds(0)) != std::future_status::ready) return false;
-    latest.get();
+    if (!latest) return true;
+    if (!latest->reached()) return false;
+    latest->get();
     return true;
   }
 
   void nap(double seconds) override {
-    if (latest.valid()) latest.wait_for(std::chrono::duration<double>(seconds));
+    if (latest) latest->wait_for(seconds);
   }
 
   [[nodiscard]] double seconds_since(const Event& earlier) const override {
-    const Mark& start = dynamic_cast<const HostEvent&>(earlier).latest;
-    if (!start.valid() || !latest.valid())
-      throw std::logic_error("an event that was never recorded has no time");
-    return std::chrono::duration<double>(latest.get() - start.get()).count();
+    const auto& start = dynamic_cast<const HostEvent&>(earlier).latest;
+    if (!start || !latest) throw std::logic_error("an event that was never recorded has no time");
+    return std::chrono::duration<double>(latest->get() - start->get()).count();
   }
 
-  Mark latest;
+  std::shared_ptr<Mark> latest;
   std::weak_ptr<WorkQueue> queue;  ///< in which it was recorded
 };
 
@@ -69,12 +68,12 @@ class HostStream final : public Stream {
   }
   void wait(Event& event) override {
     const auto& awaited = dynamic_cast<HostEvent&>(event);
-    if (awaited.latest.valid() && awaited.queue.lock() != queue_)
-      queue_->push([latest = awaited.latest] { latest.get(); });
+    if (awaited.latest && awaited.queue.lock() != queue_)
+      queue_->push([latest = awaited.latest] { latest->get(); });
   }
   void synchronize() override {
     queue_feeds();
-    queue_->drain().get();
+    queue_->drain()->get();
   }
   [[nodiscard]] void* native() override { return nullptr; }
 

@@ -2,6 +2,7 @@
 
 #include <sys/prctl.h>
 
+#include <chrono>
 #include <memory>
 #include <utility>
 
@@ -47,25 +48,17 @@ void WorkQueue::push_parallel(std::function<void()> work) {
   });
 }
 
-Mark WorkQueue::mark() {
-  auto promise = std::make_shared<std::promise<std::chrono::steady_clock::time_point>>();
-  Mark reached = promise->get_future().share();
-  append(
-      [this, promise] {
-        if (failure_)
-          promise->set_exception(failure_);
-        else
-          promise->set_value(std::chrono::steady_clock::now());
-      },
-      Length::brief);
-  return reached;
+std::shared_ptr<Mark> WorkQueue::mark() {
+  auto point = std::make_shared<Mark>();
+  append([this, point] { point->reach(failure_); }, Length::brief);
+  return point;
 }
 
-Mark WorkQueue::drain() {
-  Mark end = mark();
+std::shared_ptr<Mark> WorkQueue::drain() {
+  auto end = mark();
   // Another thread may be within `together`.
   needed_.notify_all();
-  end.wait();
+  end->wait();
   return end;
 }
 

@@ -2,20 +2,18 @@
 #pragma once
 
 #include <atomic>
-#include <chrono>
 #include <condition_variable>
 #include <cstdint>
 #include <deque>
 #include <exception>
 #include <functional>
-#include <future>
+#include <memory>
 #include <mutex>
 #include <thread>
 
-namespace hpinfer::kernels::host {
+#include "kernels/host/mark.hpp"
 
-/// The time at which a queue came to some point, or the failure of the work before that point.
-using Mark = std::shared_future<std::chrono::steady_clock::time_point>;
+namespace hpinfer::kernels::host {
 
 class WorkQueue {
  public:
@@ -31,12 +29,12 @@ class WorkQueue {
   void push_parallel(std::function<void()> work);
   /// `push`, for work that never waits, starts no threads, and takes well under a millisecond.
   void push_brief(std::function<void()> work);
-  Mark mark();
+  std::shared_ptr<Mark> mark();
   /// Wakes the thread only after `push_all`. A lone thread shares its core with the caller, who then does
   /// the work itself if all of it is brief, since two changes of thread would take as long.
   void together(const std::function<void()>& push_all);
   /// Waits for all that is queued. The result holds any failure.
-  Mark drain();
+  std::shared_ptr<Mark> drain();
 
  private:
   using Task = std::function<void()>;
