@@ -1,9 +1,9 @@
 if(dnnl_FOUND)
   hpinfer_component(cpu . PUBLIC hpinfer_host PRIVATE DNNL::dnnl OpenMP::OpenMP_CXX)
   if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
-    target_sources(hpinfer_cpu PRIVATE x86/bf16_page_kernel.cpp x86/panel_product.cpp)
+    target_sources(hpinfer_cpu PRIVATE x86/bf16_page_kernel.cpp x86/bf16_rotation.cpp x86/panel_product.cpp)
   else()
-    target_sources(hpinfer_cpu PRIVATE other/bf16_page_kernel.cpp other/panel_product.cpp)
+    target_sources(hpinfer_cpu PRIVATE other/bf16_page_kernel.cpp other/bf16_rotation.cpp other/panel_product.cpp)
   endif()
   # Lets loops with comparisons vectorise. No result changes.
   target_compile_options(hpinfer_cpu PRIVATE -fno-trapping-math)

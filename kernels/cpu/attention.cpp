@@ -15,6 +15,25 @@ namespace {
 
 using Index = std::int64_t;
 
+enum class InputPart : std::uint8_t { queries, keys, values };
+
+/// One head of one sequence.
+struct Head {
+  Index length = 0;
+  HeadRows queries{};
+  Index part_bytes = 0;  ///< from a query to its key, and from that to its value
+  HeadAnswers answers{};
+
+  [[nodiscard]] Index page_rows(Index top) const { return std::min<Index>(page_tokens, length - top); }
+  [[nodiscard]] HeadRows input(InputPart part, Index top) const {
+    return {queries[top] + static_cast<Index>(part) * part_bytes, queries.stride};
+  }
+  /// A head's pieces of the rows lie too far apart for the CPU's own prefetcher.
+  [[gnu::always_inline]] void prefetch_page(InputPart part, Index top, Index head_bytes) const {
+    if (top < length) input(part, top).prefetch(page_rows(top), head_bytes);
+  }
+};
+
 class AttentionLayer final : public Layer {
  public:
   AttentionLayer(const Attention& op, std::unique_ptr<PageKernel> kernel, const Context& context)
@@ -32,12 +51,11 @@ class AttentionLayer final : public Layer {
     std::vector<std::int32_t> page_table(pages_of(shape));
     std::iota(page_table.begin(), page_table.end(), 0);
     return on_host([this, shape, operands, page_table] {
-      host::parallel_runs(shape.samples * op_.heads, threads_, [&](Index first, Index end) {
+      host::parallel_ahead(shape.samples * op_.heads, threads_, [&](Index task, Index next) {
         std::byte* share =
             static_cast<std::byte*>(operands.scratch) + host::thread_index() * bytes_per_thread(shape);
-        const HeadPages pages{share, page_bytes(), page_table.data()};
-        for (Index task = first; task < end; ++task)
-          attend(operands, task / op_.heads, task % op_.heads, pages, share + pages_of(shape) * page_bytes());
+        attend(head_of(shape, operands, task), head_of(shape, operands, next),
+               {share, page_bytes(), page_table.data()}, share + pages_of(shape) * page_bytes());
       });
       clear_unused_rows(shape, operands, op_.heads * op_.head_size * size_of(formats_.output.type));
     });
@@ -52,38 +70,42 @@ class AttentionLayer final : public Layer {
     return aligned(pages_of(shape) * page_bytes() + kernel_->scratch_bytes(page_tokens, shape.longest));
   }
 
-  void attend(const Operands& operands, Index sample, Index head, const HeadPages& pages,
-              std::byte* kernel_scratch) const {
+  /// Empty beyond the last task.
+  [[nodiscard]] Head head_of(const Shape& shape, const Operands& operands, Index task) const {
+    const Index sample = task / op_.heads;
+    if (sample >= shape.samples) return {};
     const Index first = operands.starts[sample];
-    const Index length = operands.starts[sample + 1] - first;
-    enum Part : std::uint8_t { queries, keys, values };
-    const auto input = [&](Part part, Index row, Index of_head) {
-      const Index place = ((first + row) * 3 + part) * op_.heads + of_head;
-      return HeadRows{static_cast<const std::byte*>(operands.input) + place * head_bytes_,
-                      3 * op_.heads * head_bytes_};
-    };
-    const auto rows_from = [&](Index top) { return std::min<Index>(page_tokens, length - top); };
-    for (Index top = 0; top < length; top += page_tokens)
-      kernel_->store({input(keys, top, head), input(values, top, head), 0, rows_from(top)},
-                     pages[top / page_tokens]);
-
+    const Index head = task % op_.heads;
+    const Index part_bytes = op_.heads * head_bytes_;
     const Index answer_bytes = op_.head_size * size_of(formats_.output.type);
-    for (Index top = 0; top < length; top += page_tokens) {
-      // A head's pieces of the rows lie too far apart for the CPU's own prefetcher.
-      if (head + 1 < op_.heads)
-        for (const Part part : {keys, values})
-          input(part, top, head + 1).prefetch(rows_from(top), head_bytes_);
-      if (top + page_tokens < length)
-        input(queries, top + page_tokens, head).prefetch(rows_from(top + page_tokens), head_bytes_);
-      auto* output =
-          static_cast<std::byte*>(operands.output) + ((first + top) * op_.heads + head) * answer_bytes;
-      kernel_->attend({.heads = input(queries, top, head),
+    return {.length = operands.starts[sample + 1] - first,
+            .queries = {static_cast<const std::byte*>(operands.input) + first * 3 * part_bytes +
+                            head * head_bytes_,
+                        3 * part_bytes},
+            .part_bytes = part_bytes,
+            .answers = {static_cast<std::byte*>(operands.output) + (first * op_.heads + head) * answer_bytes,
+                        op_.heads * answer_bytes, formats_.output}};
+  }
+
+  void attend(const Head& head, const Head& next, const HeadPages& pages, std::byte* kernel_scratch) const {
+    using enum InputPart;
+    head.prefetch_page(queries, 0, head_bytes_);
+    for (Index top = 0; top < head.length; top += page_tokens)
+      kernel_->store({head.input(keys, top), head.input(values, top), 0, head.page_rows(top)},
+                     pages[top / page_tokens]);
+    HeadAnswers answers = head.answers;
+    for (Index top = 0; top < head.length; top += page_tokens) {
+      head.prefetch_page(queries, top + page_tokens, head_bytes_);
+      next.prefetch_page(keys, top, head_bytes_);
+      next.prefetch_page(values, top, head_bytes_);
+      answers.first = head.answers.first + top * answers.row_stride;
+      kernel_->attend({.heads = head.input(queries, top),
                        .type = formats_.wide,
-                       .rows = rows_from(top),
+                       .rows = head.page_rows(top),
                        .group = 1,
-                       .first_seen = length,
+                       .first_seen = head.length,
                        .causal = false},
-                      pages, {output, op_.heads * answer_bytes, formats_.output}, kernel_scratch);
+                      pages, answers, kernel_scratch);
     }
   }
 

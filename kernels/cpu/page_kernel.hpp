@@ -18,8 +18,8 @@ struct HeadRows {
 
   [[nodiscard]] const std::byte* operator[](std::int64_t row) const { return first + row * stride; }
 
-  /// Asks for `bytes` of each of `count` rows, which are to be read soon.
-  void prefetch(std::int64_t count, std::int64_t bytes) const {
+  /// Asks for `bytes` of each of `count` rows, which are to be read soon. GCC would drop a call of it.
+  [[gnu::always_inline]] void prefetch(std::int64_t count, std::int64_t bytes) const {
     constexpr std::int64_t line_bytes = 64;
     for (std::int64_t row = 0; row < count; ++row)
       for (std::int64_t at = 0; at < bytes; at += line_bytes)

@@ -38,8 +38,8 @@ struct Block {
 
 /// One thread's share of the scratch.
 struct Workspace {
-  float* turned;    ///< keys or queries
-  std::byte* keys;  ///< turned, and in the wide type
+  float* floats;    ///< turned keys or queries
+  std::byte* wide;  ///< the same in the wide type
   std::byte* kernel_scratch;
 };
 
@@ -50,12 +50,15 @@ class PagedAttentionLayer final : public host::LoopLayer {
         formats_(context.formats),
         threads_(context.threads()),
         kernel_(best_page_kernel(op_, formats_)),
+        bf16_turn_(formats_.wide == DataType::bf16 && !op_.head_norm.applies()
+                       ? find_bf16_turn(op_.rotary, op_.head_size)
+                       : nullptr),
         group_(op_.heads / op_.kv_heads),
         block_rows_(std::max<Index>(1, kernel_->best_queries() / group_)),
         head_bytes_(op_.head_size * size_of(formats_.wide)),
-        turned_bytes_(aligned(std::max<Index>(block_rows_ * group_, page_tokens * op_.kv_heads) *
+        floats_bytes_(aligned(std::max<Index>(block_rows_ * group_, page_tokens * op_.kv_heads) *
                               op_.head_size * sizeof(float))),
-        workspace_bytes_(2 * turned_bytes_ + aligned(kernel_->scratch_bytes(
+        workspace_bytes_(2 * floats_bytes_ + aligned(kernel_->scratch_bytes(
                                                  block_rows_ * group_, op_.pages_per_sample * page_tokens))),
         query_gain_(read_weights(op_.head_norm.query_gain)),
         key_gain_(read_weights(op_.head_norm.key_gain)) {}
@@ -67,7 +70,7 @@ class PagedAttentionLayer final : public host::LoopLayer {
  private:
   [[nodiscard]] Workspace workspace(const Operands& operands) const {
     std::byte* share = static_cast<std::byte*>(operands.scratch) + host::thread_index() * workspace_bytes_;
-    return {reinterpret_cast<float*>(share), share + turned_bytes_, share + 2 * turned_bytes_};
+    return {reinterpret_cast<float*>(share), share + floats_bytes_, share + 2 * floats_bytes_};
   }
 
   [[nodiscard]] Index turns_per_row() const { return 2 * std::ssize(op_.rotary.frequencies); }
@@ -106,18 +109,26 @@ class PagedAttentionLayer final : public host::LoopLayer {
             block.pages};
   }
 
-  /// Norms and turns `heads` heads of each row, and leaves them end to end in `work.turned`.
+  /// Norms and turns `heads` heads of each row, and leaves them end to end: in `work.wide` if there is a
+  /// `bf16_turn_`, and else in `work.floats`.
   void turn(const Operands& operands, const Block& block, Index first_head, Index heads,
             const Workspace& work) const {
     const HeadRows input = input_of(operands, block, first_head);
     const std::vector<float>& gain = first_head < op_.heads ? query_gain_ : key_gain_;
+    const std::size_t size = heads * op_.head_size;
     for (Index row = 0; row < block.rows; ++row) {
-      const std::span values(work.turned + row * heads * op_.head_size, heads * op_.head_size);
+      const float* turns = turns_of(operands, block.first_row + row);
+      if (bf16_turn_ != nullptr) {
+        bf16_turn_(turns, {reinterpret_cast<const std::uint16_t*>(input[row]), size}, op_.head_size,
+                   reinterpret_cast<std::uint16_t*>(work.wide) + row * size);
+        continue;
+      }
+      const std::span values(work.floats + row * size, size);
       widen(input[row], formats_.wide, values);
       if (op_.head_norm.applies())
         for (Index head = 0; head < heads; ++head)
           norm_head(&values[head * op_.head_size], gain, op_.head_norm.epsilon);
-      turn_heads(op_.rotary, turns_of(operands, block.first_row + row), values, op_.head_size);
+      turn_heads(op_.rotary, turns, values, op_.head_size);
     }
   }
 
@@ -127,42 +138,40 @@ class PagedAttentionLayer final : public host::LoopLayer {
     for (Index row = 0; row < block.rows; ++row)
       find_turns(op_.rotary, block.past + row, turns_of(operands, block.first_row + row));
     turn(operands, block, op_.heads, op_.kv_heads, work);
-    narrow(std::span(work.turned, block.rows * op_.kv_heads * op_.head_size), formats_.wide, work.keys);
+    if (bf16_turn_ == nullptr)
+      narrow(std::span(work.floats, block.rows * op_.kv_heads * op_.head_size), formats_.wide, work.wide);
     for (Index head = 0; head < op_.kv_heads; ++head)
-      kernel_->store({.keys = {work.keys + head * head_bytes_, op_.kv_heads * head_bytes_},
+      kernel_->store({.keys = {work.wide + head * head_bytes_, op_.kv_heads * head_bytes_},
                       .values = input_of(operands, block, op_.heads + op_.kv_heads + head),
                       .place = block.past % page_tokens,
                       .count = block.rows},
                      pages_of(operands, block, head)[block.past / page_tokens]);
   }
 
-  /// Task by task: a KV head's blocks follow one another while its pages are in the CPU's cache, and the
-  /// longest go first.
-  void attend(const Operands& operands, std::span<const Block> blocks, Index first_task,
-              Index end_task) const {
-    const Workspace work = workspace(operands);
+  /// A KV head's blocks follow one another while its pages are in the CPU's cache, and the longest go first.
+  void attend(const Operands& operands, std::span<const Block> blocks, Index task, Index next_task) const {
     const Index count = std::ssize(blocks);
-    const auto block_of = [&](Index task) { return blocks[count - 1 - task % count]; };
-    const Index answer_bytes = op_.head_size * size_of(formats_.output.type);
-    for (Index task = first_task; task < end_task; ++task) {
-      const Block block = block_of(task);
-      const Index kv_head = task / count;
-      turn(operands, block, kv_head * group_, group_, work);
-      if (task + 1 < end_task)
-        input_of(operands, block_of(task + 1), (task + 1) / count * group_)
-            .prefetch(block_of(task + 1).rows, group_ * head_bytes_);
-      const Queries queries{
-          .heads = {reinterpret_cast<std::byte*>(work.turned), op_.head_size * Index{sizeof(float)}},
-          .type = DataType::fp32,
-          .rows = block.rows,
-          .group = group_,
-          .first_seen = block.past + 1,
-          .causal = true};
-      auto* output = static_cast<std::byte*>(operands.output) +
-                     (block.first_row * op_.heads + kv_head * group_) * answer_bytes;
-      kernel_->attend(queries, pages_of(operands, block, kv_head),
-                      {output, op_.heads * answer_bytes, formats_.output}, work.kernel_scratch);
+    const Block& block = blocks[count - 1 - task % count];
+    const Index kv_head = task / count;
+    const Workspace work = workspace(operands);
+    turn(operands, block, kv_head * group_, group_, work);
+    if (next_task < count * op_.kv_heads) {
+      const Block& next = blocks[count - 1 - next_task % count];
+      input_of(operands, next, next_task / count * group_).prefetch(next.rows, group_ * head_bytes_);
     }
+    const DataType type = bf16_turn_ != nullptr ? DataType::bf16 : DataType::fp32;
+    const std::byte* heads = bf16_turn_ != nullptr ? work.wide : reinterpret_cast<std::byte*>(work.floats);
+    const Queries queries{.heads = {heads, static_cast<Index>(op_.head_size * size_of(type))},
+                          .type = type,
+                          .rows = block.rows,
+                          .group = group_,
+                          .first_seen = block.past + 1,
+                          .causal = true};
+    const Index answer_bytes = op_.head_size * size_of(formats_.output.type);
+    auto* output = static_cast<std::byte*>(operands.output) +
+                   (block.first_row * op_.heads + kv_head * group_) * answer_bytes;
+    kernel_->attend(queries, pages_of(operands, block, kv_head),
+                    {output, op_.heads * answer_bytes, formats_.output}, work.kernel_scratch);
   }
 
   void run(const Shape& shape, const Operands& operands) const override {
@@ -170,8 +179,8 @@ class PagedAttentionLayer final : public host::LoopLayer {
     host::parallel_rows(std::ssize(new_pages), page_tokens * op_.kv_heads * op_.head_size,
                         [&](Index page) { append(operands, new_pages[page]); });
     const std::vector<Block> blocks = blocks_of(shape, operands, block_rows_);
-    host::parallel_runs(std::ssize(blocks) * op_.kv_heads, threads_,
-                        [&](Index first, Index end) { attend(operands, blocks, first, end); });
+    host::parallel_ahead(std::ssize(blocks) * op_.kv_heads, threads_,
+                         [&](Index task, Index next) { attend(operands, blocks, task, next); });
     clear_unused_rows(shape, operands, op_.heads * op_.head_size * size_of(formats_.output.type));
   }
 
@@ -179,10 +188,11 @@ class PagedAttentionLayer final : public host::LoopLayer {
   Formats formats_;
   Index threads_;
   std::unique_ptr<PageKernel> kernel_;
-  Index group_;  ///< query heads to a KV head
+  Bf16Turn bf16_turn_;  ///< may be null
+  Index group_;         ///< query heads to a KV head
   Index block_rows_;
   Index head_bytes_;
-  std::size_t turned_bytes_;  ///< of `Workspace::turned`, and at most of `keys`
+  std::size_t floats_bytes_;  ///< of `Workspace::floats`, and at most of `wide`
   std::size_t workspace_bytes_;
   std::vector<float> query_gain_;
   std::vector<float> key_gain_;

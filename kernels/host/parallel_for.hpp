@@ -1,8 +1,10 @@
 #pragma once
 
 #include <algorithm>
+#include <atomic>
 #include <cstdint>
 #include <exception>
+#include <utility>
 
 namespace hpinfer::kernels::host {
 
@@ -31,11 +33,17 @@ void parallel_spans(std::int64_t count, std::int64_t size, const Body& body) {
                [&](std::int64_t span) { body(span * size, std::min((span + 1) * size, count)); });
 }
 
-/// The same in about 16 spans for each thread: enough to share the work evenly, while within a span a thread
-/// knows what to prefetch.
+/// Calls `body(i, next)` for i in [0, count) on up to `threads` threads. `next` is the i that the same thread
+/// will take next, so that it can prefetch for it; after its last one, `next` is `count` or more.
 template <class Body>
-void parallel_runs(std::int64_t count, std::int64_t threads, const Body& body) {
-  parallel_spans(count, std::max<std::int64_t>(1, count / (16 * threads)), body);
+void parallel_ahead(std::int64_t count, std::int64_t threads, const Body& body) {
+  std::atomic<std::int64_t> unclaimed = threads;
+  parallel_spans(std::min(count, threads), 1, [&](std::int64_t first, std::int64_t /*end*/) {
+    for (std::int64_t i = first; i < count;) {
+      const std::int64_t next = unclaimed.fetch_add(1, std::memory_order_relaxed);
+      body(std::exchange(i, next), next);
+    }
+  });
 }
 
 /// Calls `body(row)` for rows of about `width` cheap steps each, in tasks that are worth a thread's while.

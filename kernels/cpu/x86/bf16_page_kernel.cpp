@@ -146,23 +146,32 @@ template <Index Rows>
   }
 }
 
-/// While it reads the keys, it prefetches their values.
-template <Index Rows, Index Vectors>
+/// In decode no other tile has read the pages, so they come from memory, and are worth a prefetch.
+enum class Source : std::uint8_t { cache, memory };
+
+/// While it reads the keys from memory, it prefetches their values.
+template <Source From, Index Rows, Index Vectors>
 [[HPINFER_AVX512_BF16]] void score_pages(const Meeting& meeting, Index first_page, TileMemory& memory) {
+  constexpr Index unrolled = 4;
   const Index head_pairs = meeting.head_size / 2;
   const Pair* keys[Vectors];
   for (Index i = 0; i < Vectors; ++i) keys[i] = reinterpret_cast<const Pair*>(meeting.pages[first_page + i]);
   __m512 sums[Rows][Vectors] = {};
-  Index step = 0;
+  Index done = 0;
   do {
-    __m512i right[Vectors];
+#pragma GCC unroll 4
+    for (Index step = done; step < done + unrolled; ++step) {
+      __m512i right[Vectors];
 #pragma GCC unroll 3
-    for (Index i = 0; i < Vectors; ++i) {
-      right[i] = _mm512_loadu_si512(keys[i] + step * lanes);
-      __builtin_prefetch(keys[i] + (head_pairs + step) * lanes, 0, /*into L2*/ 2);
+      for (Index i = 0; i < Vectors; ++i) {
+        right[i] = _mm512_loadu_si512(keys[i] + step * lanes);
+        if constexpr (From == Source::memory)
+          __builtin_prefetch(keys[i] + (head_pairs + step) * lanes, 0, /*into L2*/ 2);
+      }
+      add_step(sums, memory.queries, step, right);
     }
-    add_step(sums, memory.queries, step, right);
-  } while (++step < head_pairs);
+    done += unrolled;
+  } while (done < head_pairs);
   const Index first = first_page * lanes;
   if (first + Vectors * lanes > meeting.seen.front()) {
 #pragma GCC unroll 3
@@ -265,8 +274,8 @@ template <Index Rows, Index Vectors>
   }
 }
 
-/// While it reads the values, it prefetches the keys of the next stretch.
-template <Index Rows, Index Vectors>
+/// While it reads the values from memory, it prefetches the keys of the next stretch.
+template <Source From, Index Rows, Index Vectors>
 [[HPINFER_AVX512_BF16]] void mix_columns(const Meeting& meeting, Index first_vector, TileMemory& memory) {
   const Index head_size = meeting.head_size;
   const Index left = first_vector * lanes;
@@ -280,29 +289,35 @@ template <Index Rows, Index Vectors>
         page < meeting.later_pages
             ? reinterpret_cast<const Pair*>(meeting.pages[page + pages_for(stretch_tokens)]) + left
             : values;
-    const Index end = std::min(step + page_pairs, steps);
-    do {
+    const Index count = std::min(page_pairs, steps - step);
+#pragma GCC unroll 8
+    for (Index pair = 0; pair < page_pairs; ++pair) {
       __m512i right[Vectors];
 #pragma GCC unroll 3
       for (Index i = 0; i < Vectors; ++i) {
-        right[i] = _mm512_loadu_si512(values + i * lanes);
-        __builtin_prefetch(ahead + i * lanes, 0, /*into L2*/ 2);
+        right[i] = _mm512_loadu_si512(values + pair * head_size + i * lanes);
+        if constexpr (From == Source::memory)
+          __builtin_prefetch(ahead + pair * head_size + i * lanes, 0, /*into L2*/ 2);
       }
-      add_step(sums, memory.weights, step, right);
-      values += head_size;
-      ahead += head_size;
-    } while (++step < end);
+      add_step(sums, memory.weights, step + pair, right);
+      if (pair + 1 == count) break;
+    }
+    step += page_pairs;
   } while (step < steps);
   finish_columns(meeting, left, memory, sums);
 }
 
-template <Index Rows>
+template <Source From, Index Rows>
 [[HPINFER_AVX512_BF16]] void meet(const Meeting& meeting, TileMemory& memory) {
-  static constexpr std::array score_by_vectors{score_pages<Rows, 1>, score_pages<Rows, 2>,
-                                               score_pages<Rows, 3>};
-  static constexpr std::array mix_by_vectors{mix_columns<Rows, 1>, mix_columns<Rows, 2>,
-                                             mix_columns<Rows, 3>};
+  static constexpr std::array score_by_vectors{score_pages<From, Rows, 1>, score_pages<From, Rows, 2>,
+                                               score_pages<From, Rows, 3>};
+  static constexpr std::array mix_by_vectors{mix_columns<From, Rows, 1>, mix_columns<From, Rows, 2>,
+                                             mix_columns<From, Rows, 3>};
   read_queries<Rows>(meeting, memory);
+  // Stores that miss the cache would hold up those of the next tile.
+  const Index answer_bytes = meeting.head_size * size_of(meeting.answer_format.type);
+  for (Index at = 0; at < answer_bytes; at += sizeof(__m512))
+    for (Index row = 0; row < Rows; ++row) __builtin_prefetch(meeting.answers[row] + at, /*to write*/ 1);
   for (Index row = 0; row < Rows; ++row)
     _mm512_store_ps(memory.largest[row].data(), _mm512_set1_ps(minus_infinity));
   const Index pages = pages_for(meeting.tokens());
@@ -312,6 +327,20 @@ template <Index Rows>
   const Index vectors = meeting.head_size / lanes;
   for (Index vector = 0; vector < vectors; vector += next_vectors(vectors - vector))
     mix_by_vectors[next_vectors(vectors - vector) - 1](meeting, vector, memory);
+}
+
+/// Tiles of few rows are rare outside decode.
+void meet_in_smallest_tile(Source source, const Meeting& meeting, TileMemory& memory) {
+  if (meeting.rows == 1)
+    meet<Source::memory, 1>(meeting, memory);
+  else if (meeting.rows == 2)
+    meet<Source::memory, 2>(meeting, memory);
+  else if (meeting.rows <= 4)
+    meet<Source::memory, 4>(meeting, memory);
+  else if (source == Source::memory)
+    meet<Source::memory, most_rows>(meeting, memory);
+  else
+    meet<Source::cache, most_rows>(meeting, memory);
 }
 
 class Bf16Kernel final : public PageKernel {
@@ -333,8 +362,6 @@ class Bf16Kernel final : public PageKernel {
 
   void attend(const Queries& queries, const HeadPages& pages, const HeadAnswers& answers,
               std::byte* scratch) const override {
-    static constexpr std::array meet_by_rows{meet<1>, meet<2>, meet<4>, meet<4>,
-                                             meet<8>, meet<8>, meet<8>, meet<8>};
     auto& memory = *reinterpret_cast<TileMemory*>(scratch);
     const Index tokens = queries.seen_by(queries.rows - 1);
     const Index answer_bytes = head_size_ * size_of(answers.format.type);
@@ -360,7 +387,7 @@ class Bf16Kernel final : public PageKernel {
         std::byte* const carried = scratch + sizeof(TileMemory) + top / most_rows * carried_bytes();
         meeting.softmax = reinterpret_cast<Softmax*>(carried);
         meeting.partial_answers = reinterpret_cast<float*>(carried + sizeof(Softmax));
-        meet_by_rows[meeting.rows - 1](meeting, memory);
+        meet_in_smallest_tile(queries.rows == 1 ? Source::memory : Source::cache, meeting, memory);
       }
     }
   }

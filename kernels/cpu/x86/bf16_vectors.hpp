@@ -13,7 +13,7 @@
 
 #include "kernels/formats.hpp"
 
-#define HPINFER_AVX512_BF16 gnu::target("avx512f,avx512bw,avx512dq,avx512vl,avx512bf16")
+#define HPINFER_AVX512_BF16 gnu::target("avx512f,avx512bw,avx512dq,avx512vl,avx512bf16,prfchw")
 
 // std::array drops the attributes of vector types.
 // NOLINTBEGIN(modernize-avoid-c-arrays)
