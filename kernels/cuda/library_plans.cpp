@@ -57,6 +57,15 @@ Candidates after_signed_copy(const ConvProblem& problem, Candidates candidates) 
       " + own copy", std::move(candidates));
 }
 
+/// None where cuDNN refuses them, since two products may still serve.
+Candidates dual_products(const GatedProblem& problem, Engines engines, Cudnn& cudnn) {
+  try {
+    return cudnn.gated_product(problem, UpValues::computed, engines);
+  } catch (const Unfit&) {
+    return {};
+  }
+}
+
 /// The gate's plans, after cuBLASLt's first choice for the up values.
 Candidates after_up_product(const GatedProblem& problem, Candidates gates, Cublas& cublas) {
   const ConvProblem half = half_of(problem);
@@ -108,14 +117,7 @@ Candidates cudnn_products(const ConvProblem& problem, Engines engines, Cudnn& cu
 Candidates cudnn_gated_products(const GatedProblem& problem, Engines engines, Context& context) {
   const auto plans_for = [&](const ConvProblem& product) {
     const GatedProblem part{product, problem.output_type};
-    Candidates both;
-    try {
-      both = context.cudnn->gated_product(part, UpValues::computed, engines);
-    } catch (const Unfit&) {
-      // If the second form is refused too, that refusal is reported.
-      both.clear();
-    }
-    if (!both.empty()) return both;
+    if (Candidates dual = dual_products(part, engines, *context.cudnn); !dual.empty()) return dual;
     return after_up_product(part, context.cudnn->gated_product(part, UpValues::in_wide_output, engines),
                             *context.cublas);
   };
