@@ -253,21 +253,19 @@ Matmul::Matmul(const ConvProblem& problem)
 }
 
 Matmul::Matmul(const IntegerProduct& problem)
-    : operation(make_operation(CUBLAS_COMPUTE_32I, CUDA_R_32I)),
-      weight(dense_columns(CUDA_R_8I, problem.depth, problem.channels)),
-      input(dense_columns(CUDA_R_8I, problem.depth, problem.rows)),
-      added(dense_columns(CUDA_R_32I, problem.channels, problem.rows)),
-      output(dense_columns(CUDA_R_32I, problem.channels, problem.rows)),
-      beta(0) {
+    : Matmul({CUBLAS_COMPUTE_32I, CUDA_R_8I, CUDA_R_32I}, problem.rows, problem.depth, problem.channels) {
   set<std::int32_t>(*this, CUBLASLT_MATMUL_DESC_SM_COUNT_TARGET, problem.processors);
 }
 
 Matmul::Matmul(const DoubleProduct& op)
-    : operation(make_operation(CUBLAS_COMPUTE_64F, CUDA_R_64F)),
-      weight(dense_columns(CUDA_R_64F, op.order, op.order)),
-      input(dense_columns(CUDA_R_64F, op.order, op.order)),
-      added(dense_columns(CUDA_R_64F, op.order, op.order)),
-      output(dense_columns(CUDA_R_64F, op.order, op.order)),
+    : Matmul({CUBLAS_COMPUTE_64F, CUDA_R_64F, CUDA_R_64F}, op.order, op.order, op.order) {}
+
+Matmul::Matmul(const BareTypes& types, std::int64_t rows, std::int64_t depth, std::int64_t channels)
+    : operation(make_operation(types.compute, types.sums)),
+      weight(dense_columns(types.factors, depth, channels)),
+      input(dense_columns(types.factors, depth, rows)),
+      added(dense_columns(types.sums, channels, rows)),
+      output(dense_columns(types.sums, channels, rows)),
       beta(0) {}
 
 std::unique_ptr<Cublas> open_cublas() { return std::make_unique<Library>(); }

@@ -24,6 +24,16 @@ struct Matmul {
   Layout added;   ///< C: the residual, which is never in 8 bits
   Layout output;  ///< D
   float beta;
+
+ private:
+  struct BareTypes {
+    cublasComputeType_t compute;
+    cudaDataType_t factors;
+    cudaDataType_t sums;
+  };
+
+  /// A product that writes its bare sums.
+  Matmul(const BareTypes& types, std::int64_t rows, std::int64_t depth, std::int64_t channels);
 };
 
 }  // namespace hpinfer::kernels::cuda

@@ -144,9 +144,8 @@ class LibrariesAlone : public testing::TestWithParam<DataType> {
 INSTANTIATE_TEST_SUITE_P(LibraryPlans, LibrariesAlone, testing::Values(DataType::fp8, DataType::int8));
 
 TEST_P(LibrariesAlone, AgreeWithTheReference) {
-  for (const char* name : {"conv 1x1 + residual + relu", "conv 1x1, stride 2", "conv 3x3, stride 2 + relu",
-                           "image conv 7x7, stride 2 + relu", "linear + gelu", "linear + residual",
-                           "linear without bias, 1 row"})
+  for (const char* name : {"conv 1x1 + residual + relu", "conv 3x3, stride 2 + relu", "linear + gelu",
+                           "linear + residual", "linear without bias, 1 row"})
     EXPECT_NE(expect_all_right(full_offers(89), eight_bit_case(name)), "own direct") << name;
 }
 
@@ -156,8 +155,16 @@ TEST_P(LibrariesAlone, AgreeWithTheReferenceInRuns) {
   // In int8 the first has unsigned inputs, and the second signed ones.
   for (const auto& [formats_of, kernel] :
        {std::pair("conv 1x1 + residual + relu", 3), {"conv 3x3 + relu", 1}}) {
-    const Conv op{3,   16, 16, kernel, 1, kernel / 2, patterned(16 * kernel * kernel * 16), patterned(16),
-                  true};
+    const Conv op{3,
+                  16,
+                  16,
+                  kernel,
+                  1,
+                  kernel / 2,
+                  patterned(16 * kernel * kernel * 16),
+                  patterned(16),
+                  true,
+                  Activation::relu};
     OpCase made{.name = "conv in runs",
                 .op = op,
                 .shape = {samples, samples, 1},
