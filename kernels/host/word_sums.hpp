@@ -31,8 +31,6 @@ template <bool Copies>
   const std::size_t pairs = words.count / 2;
   std::uint64_t place_share = (words.first_place + 1) * place_step;
   std::uint64_t sum = 0;
-#pragma omp simd safelen(copy_lead_bytes / sizeof(std::uint64_t)) reduction(+ : sum) \
-    linear(place_share : 2 * place_step)
   for (std::size_t i = 0; i < pairs; ++i) {
     using Pair [[gnu::may_alias, gnu::aligned(1)]] = std::uint64_t;
     if constexpr (Copies) reinterpret_cast<Pair*>(to)[i] = reinterpret_cast<const Pair*>(from)[i];
