@@ -33,9 +33,7 @@ models::Precision precision_for(const Options& options, const models::Model& mod
                                 const kernels::Backend& backend) {
   for (const kernels::DataType type : backend.precisions()) {
     if (name_of(type) != options.precision) continue;
-    models::Precision precision(type, backend.precisions().front());
-    if (is_8_bit(type)) precision.ranges = engine::calibrate(model, options.threads, {});
-    return precision;
+    return engine::with_calibration(model, {type, backend.precisions().front()}, options.threads, {});
   }
   throw std::runtime_error("this device cannot run " + options.precision);
 }

@@ -8,8 +8,8 @@
 namespace hpinfer::kernels::conformance {
 namespace {
 
-/// `positive` follows a ReLU, and `both` has a wide copy.
-enum class Held : std::uint8_t { wide, narrow, positive, both };
+/// `positive` follows a ReLU, `both` has a wide copy, and `integer` is in int8 also beside fp8.
+enum class Held : std::uint8_t { wide, narrow, positive, both, integer };
 
 struct Variant {
   std::string_view name;
@@ -22,6 +22,7 @@ using enum Held;
 constexpr auto variants = std::to_array<Variant>({
     {"conv 1x1 + relu", positive, wide, positive},
     {"conv 1x1 + residual + relu", positive, narrow, positive},
+    {"conv 1x1 + residual + relu", integer, narrow, positive},
     {"conv 1x1, stride 2", positive, wide, narrow},
     {"conv 3x3 + relu", narrow, wide, positive},
     {"conv 3x3, stride 2 + relu", positive, wide, positive},
@@ -57,6 +58,7 @@ constexpr auto variants = std::to_array<Variant>({
 /// Each tensor has a range of its own. The output's cuts off a few values.
 Format format_of(Held held, DataType precision, float range) {
   if (held == wide) return {};
+  if (held == integer) precision = DataType::int8;
   const DataType type = held == positive && precision == DataType::int8 ? DataType::uint8 : precision;
   return {type, scale_for(range, type)};
 }
@@ -66,8 +68,10 @@ Format format_of(Held held, DataType precision, float range) {
 std::vector<OpCase> eight_bit_cases(const std::vector<OpCase>& wide_cases, DataType type) {
   std::vector<OpCase> cases;
   for (const Variant& variant : variants) {
+    if (variant.input == integer && type != DataType::fp8) continue;
     OpCase made =
         wide_cases.at(std::ranges::find(wide_cases, variant.name, &OpCase::name) - wide_cases.begin());
+    if (variant.input == integer) made.name += ", from int8";
     Formats& formats = made.narrowed;
     formats.input = format_of(variant.input, type, 3.3F);
     if (std::holds_alternative<ImageConv>(made.op)) formats.input = format_of(narrow, DataType::int8, 3.3F);

@@ -72,14 +72,19 @@ struct SharedExperts {
 
 /// The fp32 outputs of the reference backend, which holds one op's weights at a time. A language model's
 /// samples are check samples, and its outputs the checked logits of each of their forced steps, end to end.
-/// With `fp8_weights`, the weights that fp8 would round are rounded so.
+/// With `fp8_weights`, the weights that fp8 would round are rounded so, and their biases shifted by `fit`.
 std::vector<std::vector<float>> host_outputs(const models::Model& model,
                                              std::span<const std::vector<std::byte>> samples, int threads,
                                              const Heartbeat& heartbeat, bool fp8_weights = false,
-                                             const SharedExperts& shared = {});
+                                             const SharedExperts& shared = {}, const models::Fit& fit = {});
 
-/// `Precision::ranges`, from an fp32 pass of the reference backend over the check samples and a few samples.
+/// `Precision::ranges` without a fit, from an fp32 pass of the reference backend over the check samples and a
+/// few samples.
 models::Ranges calibrate(const models::Model& model, int threads, const Heartbeat& heartbeat,
                          const SharedExperts& shared = {});
+
+/// `precision` with the ranges that it needs and, for trained weights, its fit.
+models::Precision with_calibration(const models::Model& model, models::Precision precision, int threads,
+                                   const Heartbeat& heartbeat, const SharedExperts& shared = {});
 
 }  // namespace hpinfer::engine

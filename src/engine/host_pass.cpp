@@ -107,11 +107,14 @@ kernels::Buffer HostPass::copy_of(const std::vector<T>& values) const {
 
 void HostPass::run(const Graph& graph, const Shape& whole, const Wiring& wiring) const {
   using enum kernels::DataType;
-  const Graph planned = in_precision(graph, {setup_.fp8_weights ? fp8 : fp32, fp32});
+  models::Precision precision(setup_.fp8_weights ? fp8 : fp32, fp32);
+  if (setup_.fp8_weights) precision.fit = setup_.fit;
+  const Graph planned = in_precision(graph, precision);
   for (Tensor node = 0; node < graph.size(); ++node) {
     const Shape shape = graph[node].shape(whole);
-    const kernels::Op op = own_part(graph[node].op, setup_.shared.share);
+    // No tensor in fp8 has channel scales. The other ops stay as the model has them, and so check their fit.
     const bool rounds = planned[node].formats.input.type == fp8;
+    const kernels::Op op = own_part((rounds ? planned : graph)[node].op, setup_.shared.share);
     const auto layer = backend_->load(rounds ? kernels::host::with_rounded_weights(op, fp8) : op, fp32);
     setup_.heartbeat();
     const kernels::Buffer scratch = backend_->device().allocate(layer->scratch_bytes(shape));
@@ -194,6 +197,11 @@ Outputs HostPass::forced_logits(const models::Decoder& decoder, Samples check_sa
   return split(logits.as<float>(), check_samples, [&](const auto& check_sample) {
     return models::TextRequest(check_sample).forced.size() * graph.answer_floats_per_row();
   });
+}
+
+Outputs host_outputs(const models::Model& model, Samples samples, int threads, const Heartbeat& heartbeat,
+                     bool fp8_weights, const SharedExperts& shared, const models::Fit& fit) {
+  return HostPass({threads, heartbeat, fp8_weights, shared, {}, fit}).outputs(model, samples);
 }
 
 }  // namespace hpinfer::engine

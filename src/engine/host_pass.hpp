@@ -26,6 +26,7 @@ class HostPass {
     bool fp8_weights = false;
     SharedExperts shared;
     Observer observe;
+    models::Fit fit;  ///< of a run in fp8; only with `fp8_weights`
   };
 
   explicit HostPass(Setup setup);

@@ -23,6 +23,7 @@ RankServers::RankServers(const JobContext& context, const preflight::RankTest& t
       test_(test),
       workload_(model.workload),
       check_(model.check),
+      scales_note_(model.scales_note),
       cell_group_(context.team.world().split(test.cell.ranks.front())) {
   context.team.together("looking for routes", [&] { routes_ = workload_.routes(test, cell_group_); });
   use(routes_.front());
@@ -171,6 +172,7 @@ void RankServers::describe(TestResult& result) const {
     result.replay->pick_error_limit = verdict::pick_error_limit(settings.coarsest_precision());
     result.notes.push_back(coverage_of(*result.replay));
   }
+  if (!scales_note_.empty()) result.notes.push_back(scales_note_);
   workload_.describe(result);
   if (!settings.splits_model()) result.traffic = verdict::batch_account(result, links_);
   const models::SamplePool& pool = workload_.pool();

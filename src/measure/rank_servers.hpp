@@ -35,6 +35,7 @@ class RankServers final : public SystemUnderTest {
   const preflight::RankTest& test_;
   workloads::Workload& workload_;
   const verdict::OutputCheck& check_;
+  std::string scales_note_;
   std::optional<serving::InputFeed> feed_;  ///< with real inputs, in place of the workload's pool
   collectives::Communicator cell_group_;
   serving::Limits limits_;

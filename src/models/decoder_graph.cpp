@@ -90,6 +90,7 @@ class DecoderBuilder {
         graph_(sizeof(std::int32_t), room.typical_prompt, room.longest_prompt) {}
 
   Graph build() && {
+    graph_.shard = shard_;
     const Weights words = embedding();
     const bool staged = layout_.stage.count > 1;
     Tensor state = layout_.stage.is_first() ? embed(words) : hand_over("receive", Kind::receive, no_tensor);

@@ -46,6 +46,13 @@ std::size_t output_bytes(const Op& op, const Shape& shape, DataType type) {
          shape.rows * op_cost(op).trailer_bytes;
 }
 
+int output_channels(const Op& op) {
+  if (const auto* conv = std::get_if<Conv>(&op)) return conv->out_channels;
+  if (const auto* stem = std::get_if<ImageConv>(&op)) return stem->conv.out_channels;
+  if (const auto* pool = std::get_if<MaxPool>(&op)) return pool->channels;
+  return static_cast<int>(op_cost(op).outputs);
+}
+
 std::size_t weight_count(const Op& op) { return op_cost(op).weights; }
 
 double flops(const Graph& graph, int rows) {

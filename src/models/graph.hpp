@@ -10,6 +10,7 @@
 
 #include "kernels/backend.hpp"
 #include "kernels/ops.hpp"
+#include "models/layout.hpp"
 
 namespace hpinfer::models {
 
@@ -70,6 +71,7 @@ struct Graph {
   int typical_rows;       ///< in a sample; 1 unless it is text
   int max_rows;
   std::vector<Node> nodes;
+  Share shard;  ///< of the heads and the inner widths
   // In a pipeline: the checksums of the rows that enter this stage's first layer, and that leave its last.
   Tensor entering_checksums = no_tensor;
   Tensor leaving_checksums = no_tensor;
@@ -78,6 +80,9 @@ struct Graph {
 /// The size of the tensor that `op` writes.
 std::size_t output_elements(const kernels::Op& op, const kernels::Shape& shape);
 std::size_t output_bytes(const kernels::Op& op, const kernels::Shape& shape, kernels::DataType type);
+
+/// Of a feature map's pixel, or else of a row.
+int output_channels(const kernels::Op& op);
 
 /// The elements of all of `op`'s weights.
 std::size_t weight_count(const kernels::Op& op);

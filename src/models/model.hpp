@@ -40,6 +40,8 @@ class Model {
   [[nodiscard]] virtual const Decoder* decoder() const { return nullptr; }
 };
 
+inline bool is_trained(const Model& model) { return model.weights_origin() != "synthetic"; }
+
 /// The model's own for the Server scenario; empty if it has none of that kind.
 std::optional<load::Bounds> server_bounds(const Model& model, records::Bounds kind);
 

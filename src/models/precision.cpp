@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "kernels/op_costs.hpp"
+#include "models/fitted_graph.hpp"
 #include "models/graph.hpp"
 
 namespace hpinfer::models {
@@ -81,9 +82,16 @@ Fp8Cache fp8_cache_of(const Node& node, const Precision& precision) {
           .value_scale = fp8_scale(range_of(cached_values_of(node.name), precision))};
 }
 
+Held held(const Node& node, const Fit& fit) {
+  const auto found = fit.find(node.name);
+  return found == fit.end() ? Held::as_usual : found->second.output;
+}
+
 Format narrow_output(const Node& node, const Precision& precision) {
   if (std::holds_alternative<MaxPool>(node.op)) return node.formats.input;
   const float range = range_of(node.name, precision);
+  // Signed even after a ReLU, since only signed integers can lead to fp8 on a GPU.
+  if (held(node, precision.fit) == Held::in_int8) return {DataType::int8, scale_for(range, DataType::int8)};
   if (precision.products == DataType::fp8) return {DataType::fp8, fp8_scale(range)};
   const auto product = product_of(node.op);
   const DataType type = product && product->activation == Activation::relu ? DataType::uint8 : DataType::int8;
@@ -101,6 +109,7 @@ void mark_dispatch_rows(Node& node, DataType type) {
 }  // namespace
 
 Graph in_precision(Graph graph, const Precision& precision) {
+  graph = fitted(std::move(graph), precision.fit);
   for (Node& node : graph.nodes) {
     node.formats = precision.wide;
     if (precision.fp8_cache && std::holds_alternative<PagedAttention>(node.op))
@@ -118,7 +127,7 @@ Graph in_precision(Graph graph, const Precision& precision) {
       formats.input = graph[node.input].formats.output;
     if (node.residual >= 0 && reads_narrow_residual(node))
       formats.residual = graph[node.residual].formats.output;
-    if (readers[tensor].narrow) {
+    if (readers[tensor].narrow && held(node, precision.fit) != Held::wide) {
       formats.output = narrow_output(node, precision);
       formats.wide_copy = readers[tensor].wide;
     }

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "kernels/device.hpp"
+#include "models/fit.hpp"
 
 namespace hpinfer::models {
 
@@ -27,13 +28,14 @@ struct Precision {
   kernels::DataType wide;
   /// In 8 bits, by node's name: the largest magnitude that calibration met. Planning memory needs none.
   Ranges ranges;
+  Fit fit;                     ///< `ranges` are those of the fitted graph
   bool fp8_attention = false;  ///< of each `Attention`, beside products in fp8
   bool fp8_cache = false;      ///< of each `PagedAttention`, beside any products
 
   [[nodiscard]] bool needs_ranges() const { return is_8_bit(products) || fp8_cache; }
 };
 
-/// `graph` with the formats of its nodes set.
+/// `graph` with its fit, and the formats of its nodes set.
 Graph in_precision(Graph graph, const Precision& precision);
 
 /// Why `graph` cannot run in 8 bits; empty if it can.

@@ -1,6 +1,7 @@
 #include "models/weight_views.hpp"
 
 #include <algorithm>
+#include <functional>
 #include <utility>
 
 namespace hpinfer::models {
@@ -17,6 +18,29 @@ Weights runs_of(const Weights& whole, std::int64_t rows, std::int64_t columns, c
               out = out.subspan(count);
             }
           }};
+}
+
+/// `whole` in rows of `width`. `change` gets each run that lies in one row, with its row and first column.
+Weights changed_in_runs(const Weights& whole, std::int64_t width, const auto& change) {
+  if (whole.count == 0) return {};
+  return {whole.count, [read = whole.read, width, change](std::int64_t first, std::span<float> out) {
+            read(first, out);
+            for (std::int64_t row = first / width, skip = first % width; !out.empty(); ++row, skip = 0) {
+              const std::int64_t count = std::min<std::int64_t>(width - skip, std::ssize(out));
+              change(out.first(count), row, skip);
+              out = out.subspan(count);
+            }
+          }};
+}
+
+Weights combined_by_column(const Weights& whole, std::vector<float> operands, auto combine) {
+  const std::int64_t width = std::ssize(operands);
+  return changed_in_runs(whole, width,
+                         [operands = std::move(operands), combine](std::span<float> run, std::int64_t /*row*/,
+                                                                   std::int64_t column) {
+                           std::ranges::transform(run, std::span(operands).subspan(column), run.begin(),
+                                                  combine);
+                         });
 }
 
 }  // namespace
@@ -58,6 +82,23 @@ Weights multiplied(Weights whole, float factor) {
     seeded.deviation *= factor;
   }
   return whole;
+}
+
+Weights with_rows_multiplied(const Weights& whole, std::vector<float> factors) {
+  const std::int64_t width = whole.count / std::ssize(factors);
+  return changed_in_runs(
+      whole, width,
+      [factors = std::move(factors)](std::span<float> run, std::int64_t row, std::int64_t /*column*/) {
+        for (float& value : run) value *= factors[row];
+      });
+}
+
+Weights with_columns_multiplied(const Weights& whole, std::vector<float> factors) {
+  return combined_by_column(whole, std::move(factors), std::multiplies());
+}
+
+Weights with_added(const Weights& whole, std::vector<float> terms) {
+  return combined_by_column(whole, std::move(terms), std::plus());
 }
 
 Weights stacked(const std::vector<Weights>& parts) {

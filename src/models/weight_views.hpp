@@ -26,6 +26,15 @@ kernels::Weights picked_rows(const kernels::Weights& whole, std::int64_t width,
 /// Each element times `factor`.
 kernels::Weights multiplied(kernels::Weights whole, float factor);
 
+/// `whole` has a row for each of `factors`.
+kernels::Weights with_rows_multiplied(const kernels::Weights& whole, std::vector<float> factors);
+
+/// `whole` has a column for each of `factors`.
+kernels::Weights with_columns_multiplied(const kernels::Weights& whole, std::vector<float> factors);
+
+/// `whole` has a column for each of `terms`.
+kernels::Weights with_added(const kernels::Weights& whole, std::vector<float> terms);
+
 /// End to end.
 kernels::Weights stacked(const std::vector<kernels::Weights>& parts);
 

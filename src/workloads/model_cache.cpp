@@ -34,11 +34,25 @@ std::optional<models::Mixture> mixture_of(const models::Model& model) {
   return model.decoder() == nullptr ? std::nullopt : model.decoder()->mixture();
 }
 
+template <class Value>
+void broadcast_by_name(const collectives::Communicator& group, std::map<std::string, Value>& values) {
+  struct Named {
+    std::string name;
+    Value value;
+  };
+  std::vector<Named> list;
+  list.reserve(values.size());
+  for (const auto& [name, value] : values) list.push_back({name, value});
+  ranks::broadcast(group, list);
+  values.clear();
+  for (const Named& named : list) values[named.name] = named.value;
+}
+
 }  // namespace
 
 /// The first few ranks each work out some of them, or some of the experts for all of them.
-const Outputs& ModelCache::host_answers(const models::Model& model, const std::string& name,
-                                        bool fp8_weights) {
+const Outputs& ModelCache::host_answers(const models::Model& model, const std::string& name, bool fp8_weights,
+                                        const models::Fit& fit) {
   const auto [entry, is_new] = answers_.try_emplace({&model, fp8_weights});
   Outputs& all = entry->second;
   if (!is_new) return all;
@@ -47,7 +61,7 @@ const Outputs& ModelCache::host_answers(const models::Model& model, const std::s
   const auto outputs_of = [&](std::span<const std::vector<std::byte>> some,
                               const engine::SharedExperts& shared) {
     return engine::host_outputs(model, some, hardware_.binding().threads, team_.heartbeat(), fp8_weights,
-                                shared);
+                                shared, fit);
   };
   if (const auto mixture = mixture_of(model)) {
     share_experts(team_, phase, *mixture, [&](const auto& shared) { all = outputs_of(samples, shared); });
@@ -70,13 +84,15 @@ const Outputs& ModelCache::host_answers(const models::Model& model, const std::s
 models::Precision ModelCache::calibrated(const RankTest& test) {
   models::Precision precision = test.precision;
   if (!precision.needs_ranges()) return precision;
-  NamedRanges& ranges = ranges_[test.model.get()];
-  if (ranges.empty()) {
+  // Seeded weights have no fit, so one calibration serves all their precisions.
+  const auto products = is_trained(*test.model) ? precision.products : kernels::DataType::fp32;
+  Calibration& kept = calibrations_[{test.model.get(), products}];
+  if (kept.ranges.empty()) {
     const std::string phase = fmt::format("calibrating {} for 8 bits", test.settings.model);
     const auto calibrate = [&](const engine::SharedExperts& shared) {
-      for (const auto& [name, range] :
-           engine::calibrate(*test.model, hardware_.binding().threads, team_.heartbeat(), shared))
-        ranges.push_back({name, range});
+      const models::Precision made = engine::with_calibration(
+          *test.model, precision, hardware_.binding().threads, team_.heartbeat(), shared);
+      kept = {made.ranges, made.fit};
     };
     if (const auto mixture = mixture_of(*test.model)) {
       share_experts(team_, phase, *mixture, calibrate);
@@ -85,20 +101,25 @@ models::Precision ModelCache::calibrated(const RankTest& test) {
         if (team_.leads()) calibrate({});
       });
     }
-    ranks::broadcast(team_.world(), ranges);
+    broadcast_by_name(team_.world(), kept.ranges);
+    broadcast_by_name(team_.world(), kept.fit);
   }
-  for (const auto& [name, range] : ranges) precision.ranges[name] = range;
+  precision.ranges = kept.ranges;
+  precision.fit = kept.fit;
   return precision;
 }
 
 ModelCache::Entry ModelCache::prepare(const RankTest& test, std::span<const preflight::ReadyTest> planned) {
   const std::string identity = identity_of(records::Reach::engine, test.settings);
-  if (workload_ && engine_identity_ == identity) return {*workload_, check_};
+  if (workload_ && engine_identity_ == identity) return {*workload_, check_, scales_note_};
   unload();
   const std::string& name = test.settings.model;
   if (test.model->parameters() > 0) progress_.say("    loading and tuning " + name);
+  const models::Precision precision = calibrated(test);
+  scales_note_ = describe(precision.fit);
   // fp8 leaves a weight four bits. That shifts all outputs alike, and would use up the margin for faults.
-  const Outputs& answers = host_answers(*test.model, name, test.precision.products == kernels::DataType::fp8);
+  const Outputs& answers =
+      host_answers(*test.model, name, precision.products == kernels::DataType::fp8, precision.fit);
   team_.agree(fmt::format("working out the answers of {} on the host", name),
               [&] { check_ = verdict::OutputCheck(answers); });
 
@@ -109,13 +130,12 @@ ModelCache::Entry ModelCache::prepare(const RankTest& test, std::span<const pref
     const auto& sharer = std::get<RankTest>(later.kind);
     if (sharer.largest_batch > largest->largest_batch) largest = &sharer;
   }
-  const models::Precision precision = calibrated(test);
   const auto load = [&](const auto& kind) {
     return load_workload(kind, team_, hardware_, *largest, precision);
   };
   workload_ = std::visit(load, largest->serving);
   engine_identity_ = identity;
-  return {*workload_, check_};
+  return {*workload_, check_, scales_note_};
 }
 
 }  // namespace hpinfer::workloads

@@ -16,6 +16,7 @@ class ModelCache {
   struct Entry {
     Workload& workload;
     const verdict::OutputCheck& check;
+    std::string scales_note;  ///< empty with the scales of ruleset 1
   };
 
   ModelCache(Team& team, Hardware& hardware, ranks::Progress& progress)
@@ -24,18 +25,17 @@ class ModelCache {
   /// `planned` are the job's tests; those that follow `test` with the same engine share its loading.
   /// Collective, and good until the next call.
   Entry prepare(const RankTest& test, std::span<const preflight::ReadyTest> planned);
-  /// The host's answers to the model's check samples. Collective.
+  /// The host's answers to the model's check samples. `fit` is that of the run. Collective.
   const std::vector<std::vector<float>>& host_answers(const models::Model& model, const std::string& name,
-                                                      bool fp8_weights);
+                                                      bool fp8_weights, const models::Fit& fit = {});
   /// Frees the device for a test that has no workload.
   void unload() { workload_.reset(); }
 
  private:
-  struct NamedRange {
-    std::string name;
-    float range = 0;
+  struct Calibration {
+    models::Ranges ranges;
+    models::Fit fit;
   };
-  using NamedRanges = std::vector<NamedRange>;
 
   models::Precision calibrated(const RankTest& test);
 
@@ -43,9 +43,10 @@ class ModelCache {
   Hardware& hardware_;
   ranks::Progress& progress_;
   std::map<std::pair<const models::Model*, bool>, std::vector<std::vector<float>>> answers_;
-  std::map<const models::Model*, NamedRanges> ranges_;
+  std::map<std::pair<const models::Model*, kernels::DataType>, Calibration> calibrations_;
   std::unique_ptr<Workload> workload_;
   std::string engine_identity_;
+  std::string scales_note_;
   verdict::OutputCheck check_;
 };
 

@@ -21,7 +21,8 @@ void print_batch_row(const records::TestSettings& settings, const models::Model&
   const auto backend = open_for(type);
   const models::Precision precision = calibrated(model, type);
   const Samples check_samples = model.check_samples();
-  Outputs expected = engine::host_outputs(model, check_samples, 1, {}, type == DataType::fp8);
+  Outputs expected =
+      engine::host_outputs(model, check_samples, 1, {}, type == DataType::fp8, {}, precision.fit);
   const verdict::OutputCheck check(expected);
   const auto output_errors = [&](const models::Model& tried) {
     return error_range(check, run_once(tried, *backend, precision, check_samples));

@@ -30,9 +30,7 @@ inline std::unique_ptr<kernels::Backend> open_fastest() { return open_for(kernel
 
 /// As a job would run `model` on `open_for(type)`.
 inline models::Precision calibrated(const models::Model& model, kernels::DataType type) {
-  models::Precision precision(type, open_for(type)->precisions().front());
-  if (is_8_bit(type)) precision.ranges = engine::calibrate(model, 1, {});
-  return precision;
+  return engine::with_calibration(model, {type, open_for(type)->precisions().front()}, 1, {});
 }
 
 inline engine::Batch batch_of(const Samples& samples) {
@@ -82,9 +80,10 @@ inline std::pair<double, double> error_range(const verdict::OutputCheck& check, 
 /// A model whose graph can be changed.
 class EditedModel final : public models::Model {
  public:
-  explicit EditedModel(const Model& model) : edited(model.graph()), model_(model) {}
+  explicit EditedModel(const Model& model)
+      : edited(model.graph()), origin(model.weights_origin()), model_(model) {}
 
-  [[nodiscard]] std::string weights_origin() const override { return model_.weights_origin(); }
+  [[nodiscard]] std::string weights_origin() const override { return origin; }
   [[nodiscard]] std::int64_t parameters() const override { return model_.parameters(); }
   [[nodiscard]] double latency_bound_ms() const override { return model_.latency_bound_ms(); }
   [[nodiscard]] std::size_t max_input_bytes() const override { return model_.max_input_bytes(); }
@@ -97,6 +96,7 @@ class EditedModel final : public models::Model {
   [[nodiscard]] models::Graph graph() const override { return edited; }
 
   models::Graph edited;
+  std::string origin;
 
  private:
   const Model& model_;

@@ -30,13 +30,15 @@ std::unique_ptr<kernels::Backend> planted_open_cuda(int /*ordinal*/) {
 
 PLANT(host_outputs,
       "_ZN7hpinfer6engine12host_outputsERKNS_6models5ModelESt4spanIKSt6vectorISt4byteSaIS7_"
-      "EELm18446744073709551615EEiRKSt8functionIFvvEEbRKNS0_13SharedExpertsE",
+      "EELm18446744073709551615EEiRKSt8functionIFvvEEbRKNS0_13SharedExpertsERKSt3mapINSt7__cxx1112basic_"
+      "stringIcSt11char_traitsIcESaIcEEENS1_7NodeFitESt4lessISQ_ESaISt4pairIKSQ_SR_EEE",
       decltype(engine::host_outputs));
 std::vector<std::vector<float>> planted_host_outputs(const models::Model& model,
                                                      std::span<const std::vector<std::byte>> samples,
                                                      int /*threads*/, const engine::Heartbeat& /*heartbeat*/,
                                                      bool /*fp8_weights*/,
-                                                     const engine::SharedExperts& /*shared*/) {
+                                                     const engine::SharedExperts& /*shared*/,
+                                                     const models::Fit& /*fit*/) {
   std::vector<std::vector<float>> outputs;
   for (const auto& sample : samples) outputs.push_back(rehearsal::made_up_outputs(model, sample));
   return outputs;

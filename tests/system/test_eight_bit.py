@@ -5,6 +5,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from small_models import llama_with_outliers
 
 ROOT = Path(__file__).parents[2]
 
@@ -24,7 +25,19 @@ def test_a_split_language_model_and_the_gemm_probe_are_valid(run, tmp_path, prec
     assert job.status == 0, job.stdout + job.stderr
     assert (job.test["precision"], job.test["residual_limit"]) == (precision, 0.3)
     assert 0.02 < job.test["residual"] < 0.125
+    assert not any("fitted" in note for note in job.test["notes"])
     assert {row["figure"] for row in job.result["probes"][0]["rows"]} == {f"gemm-{precision}"}
+
+
+@pytest.mark.parametrize("split", ["--tensor-parallel 2", "--pipeline-parallel 2 --kv-cache fp8"])
+def test_a_checkpoint_with_outliers_passes_in_int8_and_says_how(run, tmp_path, split):
+    llama_with_outliers(tmp_path / "model")
+    options = "--backend reference --precision int8 --batch 4 --input-tokens 32 --output-tokens 4"
+    job = run(f"--model model {options} {split} --duration 0.2", ranks=2)
+    assert job.status == 0, job.stdout + job.stderr
+    assert 0.01 < job.test["residual"] < 0.2
+    (note,) = [note for note in job.test["notes"] if "fitted" in note]
+    assert note.endswith("a scale for each channel: 7. Products that stay wide: 1.")
 
 
 def test_int8_on_the_cpu_is_valid_and_still_shows_a_fault(run):
