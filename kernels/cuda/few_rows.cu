@@ -64,8 +64,7 @@ Candidates few_rows_plans(const ConvProblem& problem) {
     const auto plan = [=](const Arguments& arguments, Stream& stream) {
       launch("multiply_few_rows", kernel, geometry.started_early(), stream, problem, arguments);
     };
-    candidates.push_back(
-        {"own few rows, warps " + std::to_string(warps), [plan] { return KernelPlan(plan); }});
+    candidates.push_back(ready_plan("own few rows, warps " + std::to_string(warps), plan));
   }
   return candidates;
 }

@@ -18,7 +18,7 @@ struct GatedProblem {
 
   [[nodiscard]] constexpr int width() const { return product.out_channels / 2; }
   [[nodiscard]] std::string key() const {
-    return "gated to " + (name_of(output_type) + (" " + product.key()));
+    return std::string("gated to ") + name_of(output_type) + " " + product.key();
   }
 };
 

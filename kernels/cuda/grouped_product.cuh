@@ -5,34 +5,10 @@
 #include <utility>
 
 #include "kernels/cuda/expert_kernels.hpp"
+#include "kernels/cuda/factor_type.cuh"
 #include "kernels/cuda/finish.cuh"
 
 namespace hpinfer::kernels::cuda {
-
-template <DataType Type>
-using WideOf = std::conditional_t<Type == DataType::fp32, float,
-                                  std::conditional_t<Type == DataType::bf16, __nv_bfloat16, __half>>;
-/// As `load_factors` takes it.
-template <DataType Type>
-using ElementOf = std::conditional_t<is_8_bit(Type), std::uint8_t, WideOf<Type>>;
-
-template <DataType Type>
-struct FactorType {};
-
-/// Calls `use` with the `FactorType` of `type`. Dispatch rows are never in uint8.
-template <class Use>
-void with_factor_type(DataType type, const Use& use) {
-  if (type == DataType::fp32)
-    use(FactorType<DataType::fp32>{});
-  else if (type == DataType::fp16)
-    use(FactorType<DataType::fp16>{});
-  else if (type == DataType::bf16)
-    use(FactorType<DataType::bf16>{});
-  else if (type == DataType::fp8)
-    use(FactorType<DataType::fp8>{});
-  else
-    use(FactorType<DataType::int8>{});
-}
 
 __device__ inline int expert_at(int position, const int* starts, int experts) {
   return last_up_to(position, experts - 1, [=](int expert) { return starts[expert]; });
@@ -55,7 +31,7 @@ inline Candidate grouped_plan(std::string name, void (*kernel)(GroupedProduct), 
   const auto plan = [=](const Arguments& arguments, Stream& stream) {
     launch("a grouped product", kernel, geometry.started_early(), stream, GroupedProduct(problem, arguments));
   };
-  return {std::move(name), [plan] { return KernelPlan(plan); }};
+  return ready_plan(std::move(name), plan);
 }
 
 __device__ inline int own_channel_block() { return blockIdx.x / band_tiles; }

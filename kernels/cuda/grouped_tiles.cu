@@ -1,5 +1,6 @@
 // A grouped product in tiles. Rows are gathered on their way to shared memory, and the gating follows in
 // registers.
+#include "kernels/cuda/gathered_loads.cuh"
 #include "kernels/cuda/grouped_product.cuh"
 #include "kernels/cuda/tile_sums.cuh"
 
@@ -7,54 +8,6 @@ namespace hpinfer::kernels::cuda {
 namespace {
 
 constexpr int depth_chunks_of(const GroupedProblem& p) { return p.depth() * size_of(p.type) / sizeof(uint4); }
-
-/// A thread copies one chunk of every (`Threads` / 8)th row. Distances are in chunks.
-template <int Rows, int Channels, int Threads>
-class GroupedLoads {
- public:
-  __device__ GroupedLoads(const GroupedProduct& g, const ExpertTile& tile, int first_channel)
-      : input_(reinterpret_cast<const uint4*>(g.input)),
-        weights_(reinterpret_cast<const uint4*>(g.weights_of(tile.expert, 0))),
-        chunks_(depth_chunks_of(g)) {
-    const int pitch = g.input_pitch / sizeof(uint4);
-#pragma unroll
-    for (int i = 0; i < Rows / row_step; ++i) rows_[i] = g.input_row(tile.position(own_row(i)));
-#pragma unroll
-    for (int i = 0; i < Rows / row_step; ++i) rows_[i] = own_row(i) < tile.count ? rows_[i] * pitch : absent;
-#pragma unroll
-    for (int i = 0; i < Channels / row_step; ++i) {
-      const int channel = first_channel + channel_of_row(own_row(i));
-      channels_[i] = channel < g.channels() ? g.weight_row(channel) * chunks_ : absent;
-    }
-  }
-
-  __device__ void begin(int slab, Shared stage) const {
-    const int chunk = slab * slab_chunks + threadIdx.x % slab_chunks;
-    const Shared to = stage + swizzled(own_row(0), threadIdx.x % slab_chunks);
-    copy(to, input_, rows_, chunk);
-    copy(to + Rows * slab_bytes, weights_, channels_, chunk);
-  }
-
- private:
-  static constexpr int row_step = Threads / slab_chunks;
-  static constexpr int absent = -1;
-
-  __device__ static int own_row(int i) { return threadIdx.x / slab_chunks + i * row_step; }
-
-  template <std::size_t Count>
-  __device__ void copy(Shared to, const uint4* from, const std::array<int, Count>& starts, int chunk) const {
-#pragma unroll
-    for (std::size_t i = 0; i < Count; ++i)
-      begin_copy(to + i * row_step * slab_bytes, from + (starts[i] + chunk),
-                 chunk < chunks_ && starts[i] != absent);
-  }
-
-  const uint4* input_;
-  const uint4* weights_;
-  int chunks_;
-  std::array<int, Rows / row_step> rows_;
-  std::array<int, Channels / row_step> channels_;
-};
 
 /// A lane has two rows of each strip, and one run of every 64 channels.
 template <DataType Type, int Strips, int Channels>
@@ -96,9 +49,19 @@ class GroupedFinish {
 template <DataType Type, TileKind Kind>
 __device__ void multiply_expert_tile(const GroupedProduct& g, const ExpertTile& tile) {
   constexpr TileShape shape = shape_of(Kind);
-  using Loads = GroupedLoads<shape.rows(), shape.channels, shape.threads()>;
+  using Loads = GatheredLoads<shape.rows(), shape.channels, shape.threads()>;
   const int first_channel = own_channel_block() * shape.channels;
-  const Loads loads(g, tile, first_channel);
+  const int pitch = g.input_pitch / sizeof(uint4);
+  const auto row_start = [&](int row) {
+    // Without a branch, all of these loads are in flight at once.
+    const int start = g.input_row(tile.position(row)) * pitch;
+    return row < tile.count ? start : absent_start;
+  };
+  const auto channel_start = [&](int own) {
+    const int channel = first_channel + own;
+    return channel < g.channels() ? g.weight_row(channel) * depth_chunks_of(g) : absent_start;
+  };
+  const Loads loads(g.input, g.weights_of(tile.expert, 0), depth_chunks_of(g), row_start, channel_start);
   const TileSums<Type, Kind, Loads> pipeline(loads, ceil_div(depth_chunks_of(g), slab_chunks));
   const GroupedFinish<Type, shape.strips, shape.channels> finisher(g, tile, pipeline.warp_row());
   WarpSums<Type, shape.strips, shape.channels> sums{};

@@ -47,6 +47,11 @@ struct Candidate {
   std::function<KernelPlan()> build;  ///< may compile a kernel; throws Unfit
 };
 
+/// A candidate that needs no building.
+inline Candidate ready_plan(std::string name, KernelPlan plan) {
+  return {std::move(name), [plan = std::move(plan)] { return plan; }};
+}
+
 /// The most promising first.
 using Candidates = std::vector<Candidate>;
 
