@@ -3,6 +3,7 @@
 #include "kernels/cuda/dots.cuh"
 #include "kernels/cuda/elements.hpp"
 #include "kernels/cuda/finish.cuh"
+#include "kernels/cuda/fold.cuh"
 
 namespace hpinfer::kernels::cuda {
 namespace {
@@ -50,22 +51,6 @@ __global__ void finish_outputs(ConvProblem p, Arguments arguments) {
     store_element(finish(load_element(p.output_type, output, i), i, i % p.out_channels, p, arguments),
                   p.output_type, output, i);
 }
-
-struct Fold {
-  int image_size;
-  int stride;
-  int padding;
-  int size;      ///< of a folded image
-  int channels;  ///< of a folded image
-  std::array<float, 3> scale;
-  std::array<float, 3> shift;
-
-  __device__ float normalise(std::uint8_t byte, int colour) const {
-    // Indexing by a variable would move the arrays out of registers.
-    if (colour == 0) return byte * scale[0] + shift[0];
-    return colour == 1 ? byte * scale[1] + shift[1] : byte * scale[2] + shift[2];
-  }
-};
 
 /// A block for each row of a folded image. A folded pixel is `stride` runs of 3 * `stride` bytes, each
 /// from one row of the image.
@@ -121,11 +106,7 @@ void finish_conv(const ConvProblem& problem, const Arguments& arguments, Stream&
 
 void fold_images(const ImageConv& op, const ConvProblem& problem, const void* images, const Output& to,
                  Stream& stream) {
-  Fold fold{op.conv.in_size, op.conv.stride, op.conv.padding, problem.in_size, problem.in_channels, {}, {}};
-  for (int colour = 0; colour < 3; ++colour) {
-    fold.scale[colour] = 1.0F / (255.0F * op.deviation[colour]);
-    fold.shift[colour] = -op.mean[colour] / op.deviation[colour];
-  }
+  const Fold fold(op, problem);
   const Geometry geometry{dim3(problem.samples * fold.size),
                           dim3(threads_for(packs_in(fold.size * fold.channels), 256))};
   with_type(to.narrow ? DataType::fp16 : problem.type, [&]<class T>(T) {

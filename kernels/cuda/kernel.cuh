@@ -73,6 +73,17 @@ int architecture_of(Kernel kernel) {
   return attributes_of(kernel).ptxVersion;
 }
 
+/// How many blocks with this much dynamic shared memory a multiprocessor of the current GPU has room for.
+inline int blocks_that_fit(int shared_bytes) {
+  constexpr int kept_for_a_block = 1024;
+  int device = 0;
+  int most = 0;
+  check(cudaGetDevice(&device), "cudaGetDevice");
+  check(cudaDeviceGetAttribute(&most, cudaDevAttrMaxSharedMemoryPerBlockOptin, device),
+        "cudaDeviceGetAttribute");
+  return (most + kept_for_a_block) / (shared_bytes + kept_for_a_block);
+}
+
 /// Graphs can hold such launches from CUDA 12.3 on.
 inline bool may_start_early() {
   int driver = 0;

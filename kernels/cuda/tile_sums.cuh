@@ -86,14 +86,18 @@ __device__ void multiply_by_warps(Shared rows, Shared weights,
   }
 }
 
-template <class Sums>
-__device__ void pin_all(Sums& sums) {
+template <class Tiles>
+__device__ void pin_each(Tiles& tiles) {
 #pragma unroll
-  for (auto& strip : sums)
+  for (auto& tile : tiles)
 #pragma unroll
-    for (auto& tile : strip)
+    for (auto& value : tile) pin(value);
+}
+
+template <class Strips>
+__device__ void pin_all(Strips& strips) {
 #pragma unroll
-      for (auto& sum : tile) pin(sum);
+  for (auto& strip : strips) pin_each(strip);
 }
 
 template <DataType Type, class Sums>

@@ -28,6 +28,7 @@ __device__ void await_products() {
 /// Keeps the compiler from moving a use of `sum` across a neighbouring bracket.
 __device__ inline void pin(float& sum) { asm volatile("" : "+f"(sum)::"memory"); }
 __device__ inline void pin(std::int32_t& sum) { asm volatile("" : "+r"(sum)::"memory"); }
+__device__ inline void pin(std::uint32_t& factor) { asm volatile("" : "+r"(factor)::"memory"); }
 
 /// Rows of 128 bytes, swizzled as in `swizzled`, with 1024 bytes from one group of eight to the next.
 __device__ inline std::uint64_t describe_rows(Shared first) {
@@ -85,6 +86,31 @@ __device__ void warpgroup_multiply_add(Shared a, Shared b,
     HPINFER_WGMMA("k32.s32.s8.s8", "", "+r");
   } else {
     HPINFER_WGMMA("k32.s32.u8.s8", "", "+r");
+  }
+}
+
+#define HPINFER_WGMMA_OF_REGISTERS(types, signs, sum)                                               \
+  asm volatile("{ .reg .pred add; setp.eq.b32 add, 0, 0; wgmma.mma_async.sync.aligned.m64n64" types \
+               " {" HPINFER_FIRST_32 "}, {%32,%33,%34,%35}, %36, add" signs "; }"                   \
+               : HPINFER_16(sum, 0), HPINFER_16(sum, 4)                                             \
+               : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(describe_rows(b)))
+
+/// The same for 64 rows of `b`, where each warp holds its 16 rows of `a` as for `multiply_add`. They are
+/// written before `begin_products`, and stay as they are until `await_products`.
+template <DataType Type>
+__device__ void warpgroup_multiply_add(const std::array<std::uint32_t, 4>& a, Shared b,
+                                       std::array<std::array<SumOf<Type>, 4>, 8>& sums) {
+  // A factor in registers cannot be transposed, so there is one zero.
+  if constexpr (Type == DataType::fp16) {
+    HPINFER_WGMMA_OF_REGISTERS("k16.f32.f16.f16", ", 1, 1, 0", "+f");
+  } else if constexpr (Type == DataType::bf16) {
+    HPINFER_WGMMA_OF_REGISTERS("k16.f32.bf16.bf16", ", 1, 1, 0", "+f");
+  } else if constexpr (Type == DataType::fp8) {
+    HPINFER_WGMMA_OF_REGISTERS("k32.f32.e4m3.e4m3", ", 1, 1", "+f");
+  } else if constexpr (Type == DataType::int8) {
+    HPINFER_WGMMA_OF_REGISTERS("k32.s32.s8.s8", "", "+r");
+  } else {
+    HPINFER_WGMMA_OF_REGISTERS("k32.s32.u8.s8", "", "+r");
   }
 }
 

@@ -6,6 +6,8 @@
 #include <cstdlib>
 #include <string>
 
+#include "tests/kernels/cuda/emulator/shared_memory.hpp"
+
 namespace emulator {
 namespace {
 
@@ -66,7 +68,17 @@ cudaError_t cudaGetDeviceCount(int* count) {
 /// One multiprocessor keeps the probes small. The first bus is that of the fake NVML's GPU.
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device) {
   if (!emulator::exists(device)) return cudaErrorInvalidDevice;
-  *properties = {"emulated GPU", emulator::gpu_bytes, 9, 0, 1, 0, 0x3b + device, 0};
+  *properties = {"emulated GPU", emulator::gpu_bytes, 9, 0, 1, 0, 0x3b + device, 0, 50 << 20};
+  return cudaSuccess;
+}
+
+cudaError_t cudaDeviceGetAttribute(int* value, int /*attribute*/, int device) {
+  *value = emulator::most_shared_bytes;
+  return emulator::exists(device) ? cudaSuccess : cudaErrorInvalidDevice;
+}
+
+cudaError_t cudaGetDevice(int* device) {
+  *device = emulator::current;
   return cudaSuccess;
 }
 

@@ -32,4 +32,20 @@ void warpgroup_multiply_add(Shared a, Shared b, std::array<std::array<SumOf<Type
   }
 }
 
+/// The same with `a` in registers, whose fragments are those of mma.sync.
+template <DataType Type>
+void warpgroup_multiply_add(const std::array<std::uint32_t, 4>& a, Shared b,
+                            std::array<std::array<SumOf<Type>, 4>, 8>& sums) {
+  const auto& offers = emulator::exchange({a[0], a[1], a[2], a[3]});
+  const unsigned lane = emulator::lane();
+  for (unsigned quarter = 0; quarter < 4; ++quarter) {
+    std::array<std::uint32_t, 4> chunk{};
+    for (unsigned word = 0; word < 4; ++word) chunk[word] = offers[lane / 4 * 4 + word][quarter];
+    for (unsigned i = 0; i < 16; ++i) {
+      const unsigned column = i / 2 * 8 + lane % 4 * 2 + i % 2;
+      sums[i / 2][quarter % 2 * 2 + i % 2] += dot<Type>(&chunk, swizzled_chunk(b, column, quarter / 2), 16);
+    }
+  }
+}
+
 }  // namespace hpinfer::kernels::cuda
