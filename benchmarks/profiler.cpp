@@ -77,7 +77,7 @@ double bytes_of(const Op& op, const Formats& formats, double rows, const Load& l
               models::output_bytes(op, {1, 1, 1}, formats.output.type) + op_cost(op).outputs * beside_output);
   if (!looks_up) bytes += models::weight_count(op) * share_read(op, rows) * size(formats.input);
   if (const auto* paged = std::get_if<PagedAttention>(&op))
-    bytes += load.cached_tokens * paged->page_elements() / page_tokens * size(formats.wide);
+    bytes += load.cached_tokens * paged->page_elements() / page_tokens * size(formats.cache_type());
   return bytes;
 }
 
@@ -86,11 +86,26 @@ double operations_of(const Op& op, double rows, const Load& load) {
   return attends ? 4 * load.pairs * op_cost(op).outputs : 2 * rows * op_cost(op).multiply_adds;
 }
 
+struct WatchedOp {
+  std::shared_ptr<const Op> op;
+  Formats formats;
+};
+
+/// What fused ops neither write nor read: the tensors between them, and a bottleneck's input a second time.
+double bytes_kept_on_chip(const std::vector<WatchedOp>& ops) {
+  const auto& [first, formats] = ops.front();
+  // The rotation still writes Q, K and V once, and attention reads them.
+  if (std::holds_alternative<PagedAttention>(*ops.back().op)) return 0;
+  double bytes = ops.size() > 2 ? inputs_of(*first) * size_of(formats.input.type) : 0;
+  for (const WatchedOp& inner : std::span(ops).first(ops.size() - 1))
+    bytes += 2.0 * models::output_bytes(*inner.op, {1, 1, 1}, inner.formats.output.type);
+  return bytes;
+}
+
 }  // namespace
 
 struct Profiler::Step {
-  std::shared_ptr<const Op> op;
-  Formats formats;
+  std::vector<WatchedOp> ops;  ///< several where they are fused
   Shape shape;
   std::string name;
   std::unique_ptr<Event> begin;
@@ -101,20 +116,21 @@ class Profiler::WatchedLayer final : public Layer {
  public:
   WatchedLayer(Profiler& profiler, const Op& op, const Formats& formats)
       : profiler_(profiler),
-        op_(std::make_shared<Op>(op)),
-        formats_(formats),
+        watched_{std::make_shared<Op>(op), formats},
         real_(profiler.real_->load(op, formats)) {}
 
   std::size_t scratch_bytes(const Shape& shape) const override { return real_->scratch_bytes(shape); }
   Launch prepare(const Shape& shape, const Operands& operands, Stream& stream) override {
-    profiler_.prepared_ = std::make_shared<Step>(Step{op_, formats_, shape});
+    profiler_.prepared_ = std::make_shared<Step>(Step{{watched_}, shape});
     return real_->prepare(shape, operands, stream);
   }
 
+  [[nodiscard]] const WatchedOp& watched() const { return watched_; }
+  [[nodiscard]] Layer* real() const { return real_.get(); }
+
  private:
   Profiler& profiler_;
-  std::shared_ptr<const Op> op_;
-  Formats formats_;
+  WatchedOp watched_;
   std::unique_ptr<Layer> real_;
 };
 
@@ -125,6 +141,17 @@ Profiler::~Profiler() = default;
 
 std::unique_ptr<Layer> Profiler::load(const Op& op, const Formats& formats) {
   return std::make_unique<WatchedLayer>(*this, op, formats);
+}
+
+Launch Profiler::fuse(const Fusion& fusion, Stream& stream) {
+  prepared_ = std::make_shared<Step>(Step{{}, fusion.shape});
+  Fusion unwrapped = fusion;
+  for (FusedOp& op : unwrapped.ops) {
+    const auto& layer = dynamic_cast<const WatchedLayer&>(*op.layer);
+    prepared_->ops.push_back(layer.watched());
+    op.layer = layer.real();
+  }
+  return real_->fuse(unwrapped, stream);
 }
 
 Launch Profiler::named(const std::string& name, Launch step) {
@@ -163,12 +190,21 @@ nlohmann::json Profiler::end(const Load& load) {
   nlohmann::json rows;
   for (const auto& step : std::exchange(ran_, {})) {
     const double used = std::min<double>(load.rows, step->shape.rows);
+    std::vector<std::string> kinds;
+    double operations = 0;
+    double bytes = -used * bytes_kept_on_chip(step->ops);
+    for (const auto& [op, formats] : step->ops) {
+      kinds.push_back(kind_of(*op, step->name));
+      operations += operations_of(*op, used, load);
+      bytes += bytes_of(*op, formats, used, load);
+    }
     rows.push_back({{"name", step->name},
-                    {"kind", kind_of(*step->op, step->name)},
-                    {"type", name_of(weight_type(step->formats.input.type))},
+                    {"kind", kinds.size() == 1 ? kinds.front()
+                                               : fmt::format("{}, {} fused", kinds.front(), kinds.size())},
+                    {"type", name_of(weight_type(step->ops.front().formats.input.type))},
                     {"seconds", step->end->seconds_since(*step->begin)},
-                    {"operations", operations_of(*step->op, used, load)},
-                    {"bytes", bytes_of(*step->op, step->formats, used, load)}});
+                    {"operations", operations},
+                    {"bytes", bytes}});
   }
   return rows;
 }

@@ -27,6 +27,10 @@ class Profiler final : public kernels::Backend {
   std::map<std::string, std::string> libraries() const override { return real_->libraries(); }
   kernels::TuningTable& tuning() override { return real_->tuning(); }
   std::unique_ptr<kernels::Layer> load(const kernels::Op& op, const kernels::Formats& formats) override;
+  kernels::Launch fuse(const kernels::Fusion& fusion, kernels::Stream& stream) override;
+  int sub_batch_size(const kernels::SubBatching& ops, kernels::Stream& stream) override {
+    return real_->sub_batch_size(ops, stream);
+  }
   kernels::Launch named(const std::string& name, kernels::Launch step) override;
   /// The real backend's launch, but for the one that follows `begin`.
   kernels::Launch combine(std::vector<kernels::Launch> steps, kernels::Stream& stream) override;

@@ -7,6 +7,7 @@
 #include <map>
 #include <memory>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "kernels/device.hpp"
@@ -19,6 +20,12 @@ namespace hpinfer::kernels {
 /// Queues prepared work on a stream, without waiting or allocating device memory.
 /// It must not outlive the layers that it came from.
 using Launch = std::function<void(Stream&)>;
+
+inline Launch in_turn(std::vector<Launch> steps) {
+  return [steps = std::move(steps)](Stream& stream) {
+    for (const Launch& step : steps) step(stream);
+  };
+}
 
 /// An op with its weights in place.
 class Layer {
@@ -60,10 +67,9 @@ class Backend {
   /// Library name to version.
   [[nodiscard]] virtual std::map<std::string, std::string> libraries() const = 0;
   [[nodiscard]] virtual std::unique_ptr<Layer> load(const Op& op, const Formats& formats) = 0;
-  /// One launch for all of the ops, if that is faster than `apart`, which has just run them; else empty.
-  [[nodiscard]] virtual Launch fuse(const Fusion& /*fusion*/, const Launch& /*apart*/, Stream& /*stream*/) {
-    return {};
-  }
+  /// One launch for all of the ops, which have just run; empty unless it is faster than their own. It may
+  /// tune, as `Layer::prepare` does.
+  [[nodiscard]] virtual Launch fuse(const Fusion& /*fusion*/, Stream& /*stream*/) { return {}; }
   /// The size at which the ops are fastest, which may be that of the whole batch. They have just run.
   [[nodiscard]] virtual int sub_batch_size(const SubBatching& ops, Stream& /*stream*/) { return ops.samples; }
   /// `step` under a name, for profilers.

@@ -5,6 +5,7 @@
 
 #include "kernels/cuda/check.hpp"
 #include "kernels/cuda/context.hpp"
+#include "kernels/cuda/fusions.hpp"
 #include "kernels/cuda/runtime.hpp"
 #include "kernels/cuda/tiles.hpp"
 
@@ -71,6 +72,14 @@ class CudaBackend final : public Backend {
     return std::visit([&](const auto& kind) { return load_layer(kind, formats, context_); }, op);
   }
 
+  Launch fuse(const Fusion& fusion, Stream& stream) override {
+    return fastest_fusion(fusion, context_, stream);
+  }
+
+  int sub_batch_size(const SubBatching& ops, Stream& stream) override {
+    return fastest_sub_batch(ops, context_, stream);
+  }
+
   Launch named(const std::string& name, Launch step) override {
     return [name, step = std::move(step)](Stream& stream) {
       const NvtxRange range(name);
@@ -79,11 +88,7 @@ class CudaBackend final : public Backend {
   }
 
   Launch combine(std::vector<Launch> steps, Stream& stream) override {
-    return capture(
-        [&](Stream& captured) {
-          for (const auto& step : steps) step(captured);
-        },
-        stream);
+    return capture(in_turn(std::move(steps)), stream);
   }
 
   TuningTable& tuning() override { return context_.tuner.table(); }

@@ -29,11 +29,21 @@ bool all_finite(const std::vector<float>& values) {
   return std::ranges::all_of(values, [](float value) { return std::isfinite(value); });
 }
 
+double root_mean_square(const std::vector<float>& values) {
+  return std::sqrt(std::inner_product(values.begin(), values.end(), values.begin(), 0.0) / values.size());
+}
+
+void require_close_overall(std::vector<float> values, const std::vector<float>& expected, double tolerance) {
+  std::ranges::transform(values, expected, values.begin(), std::minus{});
+  const double error = root_mean_square(values);
+  const double typical = root_mean_square(expected);
+  if (error > tolerance * typical)
+    throw Unfit(fmt::format("is off by {:.3g} where the typical value is {:.3g}", error, typical));
+}
+
 void require_close(const std::vector<float>& values, const std::vector<float>& expected, double tolerance,
                    DataType type) {
-  if (!all_finite(values)) throw Unfit("an output is not finite or was not written");
-  const double typical = std::sqrt(
-      std::inner_product(expected.begin(), expected.end(), expected.begin(), 0.0) / expected.size());
+  const double typical = root_mean_square(expected);
   for (std::size_t i = 0; i < values.size(); ++i)
     if (error_beyond_rounding(values[i], expected[i], type) > tolerance * (std::abs(expected[i]) + typical))
       throw Unfit(fmt::format("gives {} where {} is right", values[i], expected[i]));
@@ -54,10 +64,17 @@ void GpuPlanTimer::verify(const KernelPlan& plan) {
     if (!all_finite(expected_)) throw std::runtime_error("the op's input or weights are not finite");
   }
   const Elements& output = trial_.output;
+  if (trial_.collect) trial_.collect(stream_);
   fill(output.data, nan_byte, output.count * size_of(output.type), stream_);
   plan(trial_.checked, stream_);
+  if (trial_.collect) trial_.collect(stream_);
   sample_spots(output, values, stream_);
-  require_close(fetch_spots(), expected_, tolerance_of(trial_.precision), output.type);
+  const std::vector<float> found = fetch_spots();
+  if (!all_finite(found)) throw Unfit("an output is not finite or was not written");
+  if (trial_.overall_tolerance)
+    require_close_overall(found, expected_, *trial_.overall_tolerance);
+  else
+    require_close(found, expected_, tolerance_of(trial_.precision), output.type);
 }
 
 // Plans are timed as they will run, in a graph. Queued one by one, short ones would show the host's speed.

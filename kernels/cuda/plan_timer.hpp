@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "kernels/cuda/elements.hpp"
@@ -28,6 +29,11 @@ struct Trial {
   std::function<void(float* values, Stream&)> expect;
   /// If there are any, they take the place of the weights of `timed`, each in turn.
   std::vector<const void*> timed_weights{};
+  /// For several ops, whose roundings between them need not fall as those of `expect` do. The root mean
+  /// square of the differences may then be this share of that of the values, and no single one is judged.
+  std::optional<double> overall_tolerance{};
+  /// For a plan whose results lie elsewhere: moves them into `output`, and leaves zeros.
+  Launch collect{};
 };
 
 /// Touches the device only once it is given a plan.

@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <memory>
 
 namespace hpinfer::kernels::cuda {
 namespace {
@@ -133,11 +134,43 @@ KernelPlan Tuner::choose(const std::string& key, const std::vector<Tier>& tiers,
     if (!plan) plan = build_named(entry->second, tiers);
     if (plan) return plan;
   }
+  const KernelPlan winner = hold_contest(key, tiers, timer);
+  return built_[{key, table_[key]}] = winner;
+}
+
+std::string Tuner::challenge(const std::string& key, const Candidate& usual, const Candidates& rivals,
+                             PlanTimer& timer) {
+  if (rivals.empty()) return usual.name;
+  Candidates all{usual};
+  all.insert(all.end(), rivals.begin(), rivals.end());
+  if (!table_.contains(key) || std::ranges::find(all, table_[key], &Candidate::name) == all.end())
+    hold_contest(key, {[&] { return all; }}, timer);
+  return table_[key];
+}
+
+Candidates Tuner::shared(const std::string& key, const Tier& source) {
+  const auto [entry, is_new] = listed_.try_emplace(key);
+  if (!is_new) return entry->second;
+  try {
+    entry->second = source();
+  } catch (const Unfit&) {
+    return {};
+  }
+  for (Candidate& candidate : entry->second) {
+    candidate.build = [build = candidate.build, plan = std::make_shared<KernelPlan>()] {
+      if (!*plan) *plan = build();
+      return *plan;
+    };
+  }
+  return entry->second;
+}
+
+KernelPlan Tuner::hold_contest(const std::string& key, const std::vector<Tier>& tiers, PlanTimer& timer) {
   Contest contest(key, timer, budget_);
   const Entrant winner = contest.winner(tiers);
   table_[key] = winner.name;
   if (const auto dropped = contest.dropped(); !dropped.empty()) table_[key + " dropped"] = dropped;
-  return built_[{key, winner.name}] = winner.plan;
+  return winner.plan;
 }
 
 }  // namespace hpinfer::kernels::cuda

@@ -51,12 +51,22 @@ class Tuner {
   /// The plan that the table names for `key`. Failing that, the winner on `bench`, which is then entered;
   /// "<key> dropped" says which plans were unfit, and why. Throws if all were.
   [[nodiscard]] KernelPlan choose(const std::string& key, const std::vector<Tier>& tiers, PlanTimer& timer);
+  /// The same for plans that hold their addresses, and so are never shared. `usual` competes with `rivals`,
+  /// and the result is the winner's name. Without rivals nothing is entered.
+  [[nodiscard]] std::string challenge(const std::string& key, const Candidate& usual,
+                                      const Candidates& rivals, PlanTimer& timer);
+  /// The candidates of `source`, which is asked once for each `key`. Each of them is built once.
+  [[nodiscard]] Candidates shared(const std::string& key, const Tier& source);
   [[nodiscard]] TuningTable& table() { return table_; }
 
  private:
+  /// Enters the winner, and gives its plan.
+  KernelPlan hold_contest(const std::string& key, const std::vector<Tier>& tiers, PlanTimer& timer);
+
   TuningBudget budget_;
   TuningTable table_;
   std::map<std::pair<std::string, std::string>, KernelPlan> built_;  ///< by key and name
+  std::map<std::string, Candidates> listed_;
 };
 
 }  // namespace hpinfer::kernels::cuda

@@ -17,9 +17,7 @@ class HostBackend : public Backend {
 
   [[nodiscard]] Device& device() final { return *device_; }
   [[nodiscard]] Launch combine(std::vector<Launch> steps, Stream& /*stream*/) final {
-    return [steps = std::move(steps)](Stream& stream) {
-      for (const Launch& step : steps) step(stream);
-    };
+    return in_turn(std::move(steps));
   }
   /// Stays as it is: nothing that sets a result on the host is chosen by timing.
   [[nodiscard]] TuningTable& tuning() final { return tuning_; }

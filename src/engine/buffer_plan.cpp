@@ -60,6 +60,15 @@ void overwrite_residuals(const models::Graph& graph, std::vector<Lifetime>& tens
   }
 }
 
+void keep_inputs_of_runs(const models::Graph& graph, std::vector<Lifetime>& tensors) {
+  std::vector<NodeRun> runs = feature_map_runs(graph);
+  for (const FusibleRun& fusible : fusible_runs(graph)) runs.push_back(fusible.nodes);
+  for (const NodeRun& run : runs) {
+    const Tensor input = graph[run.first].input;
+    if (input >= 0) tensors[input].last_reader = std::max(tensors[input].last_reader, run.last);
+  }
+}
+
 /// `placed` is in order of offset.
 std::size_t lowest_gap(const Lifetime& tensor, const std::vector<Lifetime>& placed) {
   std::size_t offset = 0;
@@ -71,11 +80,8 @@ std::size_t lowest_gap(const Lifetime& tensor, const std::vector<Lifetime>& plac
   return offset;
 }
 
-}  // namespace
-
-BufferPlan plan_buffers(const models::Graph& graph, const kernels::Shape& shape, Residuals residuals) {
-  std::vector<Lifetime> tensors = lifetimes(graph, shape);
-  if (residuals == Residuals::overwritten) overwrite_residuals(graph, tensors);
+BufferPlan place_tensors(const models::Graph& graph, const kernels::Shape& shape,
+                         std::vector<Lifetime> tensors) {
   // Largest first, so that small tensors fill gaps and do not make them.
   std::ranges::sort(tensors, std::greater{},
                     [](const Lifetime& each) { return std::pair(each.bytes, -each.tensor); });
@@ -91,6 +97,26 @@ BufferPlan plan_buffers(const models::Graph& graph, const kernels::Shape& shape,
     plan.bytes = std::max(plan.bytes, tensor.offset + tensor.bytes);
   }
   return plan;
+}
+
+}  // namespace
+
+BufferPlan plan_buffers(const models::Graph& graph, const kernels::Shape& shape, Residuals residuals) {
+  std::vector<Lifetime> tensors = lifetimes(graph, shape);
+  if (residuals == Residuals::overwritten)
+    overwrite_residuals(graph, tensors);
+  else
+    keep_inputs_of_runs(graph, tensors);
+  return place_tensors(graph, shape, std::move(tensors));
+}
+
+BufferPlan plan_inner_buffers(const models::Graph& graph, const kernels::Shape& shape, const NodeRun& run) {
+  std::vector<Lifetime> tensors = lifetimes(graph, shape);
+  keep_inputs_of_runs(graph, tensors);
+  for (Lifetime& each : tensors) {
+    if (!run.holds(each.tensor) || each.tensor == run.last) each.bytes = 0;
+  }
+  return place_tensors(graph, shape, std::move(tensors));
 }
 
 }  // namespace hpinfer::engine

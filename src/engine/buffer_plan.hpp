@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "engine/node_runs.hpp"
 #include "kernels/backend.hpp"
 #include "models/graph.hpp"
 
@@ -21,11 +22,14 @@ struct BufferPlan {
 };
 
 /// The host's convolutions are quickest where they add to their residual in place. A GPU's cannot, since
-/// tuning runs an op many times.
+/// tuning runs an op many times. For that reason, what enters a `NodeRun` is also kept until its end.
 enum class Residuals : std::uint8_t { kept, overwritten };
 
 /// The plan also holds for every shape that is smaller than `shape`.
 BufferPlan plan_buffers(const models::Graph& graph, const kernels::Shape& shape,
                         Residuals residuals = Residuals::kept);
+
+/// The same on a GPU, for only those tensors that do not leave `run`.
+BufferPlan plan_inner_buffers(const models::Graph& graph, const kernels::Shape& shape, const NodeRun& run);
 
 }  // namespace hpinfer::engine

@@ -121,7 +121,9 @@ TEST(BufferPlan, TakesNoMoreThanIsLiveAtOnce) {
            2;
   };
   EXPECT_EQ(elements("bert-large"), 1024U + 4096 + 1024);
-  EXPECT_EQ(elements("resnet50"), 56U * 56 * (256 + 64 + 256));
+  // At the end of the first block: its input, which a fused kernel still reads, the shortcut, and the last
+  // convolution's input and output.
+  EXPECT_EQ(elements("resnet50"), 56U * 56 * (64 + 256 + 64 + 256));
 }
 
 /// The share of the rows computed that are padding, over consecutive runs of `batch` samples.

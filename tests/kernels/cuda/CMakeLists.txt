@@ -16,7 +16,7 @@ target_compile_options(emulated_cuda PRIVATE -O1 -fno-strict-aliasing -Wno-unkno
                                              -fno-sanitize-recover=alignment)
 target_link_options(emulated_cuda INTERFACE -fsanitize=alignment)
 
-hpinfer_test(cuda_emulated emulated_cuda)
+hpinfer_test(cuda_emulated emulated_cuda hpinfer_engine hpinfer_verdict)
 # Mapping the scratch memory of each case afresh would take a third of the time.
 set_tests_properties(cuda_emulated PROPERTIES ENVIRONMENT "MALLOC_MMAP_MAX_=0;MALLOC_TRIM_THRESHOLD_=1000000000")
 

@@ -48,6 +48,7 @@ struct Offers {
       [](const GatedProblem& problem, UpValues up_values, Engines /*engines*/) {
         return Candidates{candidate("right", reference_plan(problem, up_values))};
       };
+  std::size_t cache_bytes = 0;
 };
 
 class Supplier final : public Cudnn, public Cublas {
@@ -75,7 +76,8 @@ class Supplier final : public Cudnn, public Cublas {
 inline Context emulated_context(const Offers& offers, int multiprocessors = 1) {
   Context context{open_device(0, {.name = "emulated",
                                   .compute_capability = offers.compute_capability,
-                                  .processors = multiprocessors}),
+                                  .processors = multiprocessors,
+                                  .cache_bytes = offers.cache_bytes}),
                   std::make_unique<Supplier>(offers), std::make_unique<Supplier>(offers)};
   context.tuner = Tuner({.plans = 100, .final_rounds = 0});
   return context;

@@ -121,5 +121,24 @@ TEST_F(Tuning, StopsAtABrokenDeviceAndNamesThePlan) {
   EXPECT_THAT(tune, ThrowsMessage<std::runtime_error>(HasSubstr("op with crashing: illegal address")));
 }
 
+TEST_F(Tuning, AChallengeIsHeldOnceAndOnlyWithRivals) {
+  const Candidate usual = tier({"middling"})().front();
+  EXPECT_EQ(tuner.challenge("op", usual, {}, *this), "middling");
+  EXPECT_THAT(tuner.table(), IsEmpty());
+  EXPECT_EQ(tuner.challenge("op", usual, tier({"wrong", "slow"})(), *this), "middling");
+  EXPECT_THAT(tuner.table()["op dropped"], HasSubstr("wrong: gives 1"));
+  EXPECT_EQ(tuner.challenge("op", usual, tier({"fast"})(), *this), "middling");
+  tuner.table()["op"] = "one that is not offered";
+  EXPECT_EQ(tuner.challenge("op", usual, tier({"fast"})(), *this), "fast");
+  EXPECT_THAT(verified, ElementsAre("middling", "wrong", "slow", "middling", "fast"));
+}
+
+TEST_F(Tuning, SharedCandidatesAreListedAndBuiltOnce) {
+  for (const char* name : {"fast", "slow"})
+    EXPECT_EQ(name_of(tuner.shared("op", tier({name})).at(0).build()), "fast");
+  EXPECT_THAT(built, ElementsAre("fast"));
+  EXPECT_THAT(tuner.shared("other", []() -> Candidates { throw Unfit("no engine"); }), IsEmpty());
+}
+
 }  // namespace
 }  // namespace hpinfer::kernels::cuda
