@@ -2,11 +2,13 @@
 
 A ratio is the geometric mean over interleaved pairs, with its 95% interval. Ceilings are measured in the
 same run. docs/reference/performance.md describes the rows. Exit status: 1 if a row could not be measured.
+On a GPU the unproven kernels compete too, unless HPINFER_ENABLE is set; an empty value leaves them out.
 """
 
 import argparse
 import dataclasses
 import json
+import os
 import re
 import subprocess
 import sys
@@ -15,7 +17,7 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
 
-from comparison import batch_rows, decoder_rows, harness_rows, pipeline_rows
+from comparison import batch_rows, decoder_rows, harness_rows, pipeline_rows, target_rows
 from comparison.decoder_folders import seeded_llama, trained_granite
 from comparison.figures import Figure
 from comparison.machine import Json, Machine, NotMeasured, usable_cores
@@ -54,7 +56,8 @@ def rows_for(machine: Machine, offered: list[str], profile: bool) -> Rows:
             rows[f"server-{model}-{served}"] = partial(batch_rows.server_share, machine, model, served)
         rows[f"served-{model}-{served}"] = partial(batch_rows.against_serving, machine, model, served)
     if machine.on_gpu:
-        rows[f"offline-llama-{served}"] = partial(decoder_rows.offline, machine, served)
+        rows[f"offline-llama-{served}"] = partial(target_rows.sustained, machine, decoder_rows.GPU_MODEL, served)
+        rows |= target_rows.rows_for(machine, offered)
     else:
         rows[f"pipeline-{wide}"] = partial(pipeline_rows.two_stages, machine, wide)
         rows["harness-small-requests"] = partial(harness_rows.small_requests, machine)
@@ -123,8 +126,10 @@ def main() -> int:
         not options.no_peers,
     )
     rows = rows_for(machine, offered[backend], options.profile)
+    # The target rows take minutes each, so they run only when they are named.
+    patterns = options.rows or ["" if options.list else "^(?!target-)"]
     try:
-        chosen = [name for name in rows if any(re.search(pattern, name) for pattern in options.rows or [""])]
+        chosen = [name for name in rows if any(re.search(pattern, name) for pattern in patterns)]
     except re.error as error:
         parser.error(f"'{error.pattern!s}' is no regular expression: {error}")
     if not chosen:
@@ -134,6 +139,7 @@ def main() -> int:
         return 0
     if options.install_peers:
         install_peers()
+    os.environ.setdefault("HPINFER_ENABLE", "all" if machine.on_gpu else "")
     results = {name: measure(name, rows[name]) for name in chosen}
     print(f"{len(results)} rows in {sum(row['took_s'] for row in results.values()):.0f} s")
     if options.json:

@@ -9,6 +9,7 @@ from functools import partial
 from typing import Protocol
 
 from comparison.bare import Bare, bare_engine
+from comparison.contests import winners
 from comparison.figures import Figure, interleave, ratio
 from comparison.machine import Machine
 from comparison.roofline import profile_table
@@ -46,6 +47,7 @@ def against_peers(
     with ExitStack() as running:
         engine = partial(bare_engine, machine, model=model, batch=batch)
         bare = running.enter_context(engine(precision=precision))
+        yield from winners(bare.ask("plans"))
         count = bare.launches_in(machine.seconds)
 
         def launches(pair: int) -> range:
@@ -108,10 +110,10 @@ def against_serving(machine: Machine, model: str, precision: str) -> Iterator[Fi
         yield ratio("Offline over the bare model", with_path, without, "samples/s")
 
 
-def server_share(machine: Machine, model: str, precision: str) -> Iterator[Figure]:
+def server_share(machine: Machine, model: str, precision: str, seconds: int = 3) -> Iterator[Figure]:
     """Batches are tuned and the rate is searched for, as in an official run."""
     offline, server = machine.run(
-        model=model, precision=precision, scenario="offline,server", duration=3
+        model=model, precision=precision, scenario="offline,server", duration=seconds
     ).tests
     key, unit = ("tokens_per_s", "tokens/s") if offline["tokens_per_s"] else ("samples_per_s", "samples/s")
     for test in (offline, server):

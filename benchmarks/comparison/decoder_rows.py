@@ -7,6 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from comparison.bare import bare_engine
+from comparison.contests import winners
 from comparison.figures import Figure, interleave, ratio
 from comparison.machine import Machine
 from comparison.peers import llama_cpp
@@ -33,6 +34,7 @@ def steps(
                 yield "  llama.cpp is left out: it is not installed"
         options = {"model": model, "precision": precision, "phase": phase, "tokens": tokens, "batch": batch}
         bare = running.enter_context(bare_engine(machine, **options))
+        yield from winners(bare.ask("plans"))
         count = bare.launches_in(machine.seconds)
         ops = bare.ask("profile")
 
@@ -61,9 +63,3 @@ def steps(
             yield ratio("over its better kind of attention alone", rates, peer.better_kind(), "tokens/s")
         if profile:
             yield profile_table(machine, bare)
-
-
-def offline(machine: Machine, precision: str) -> Iterator[Figure]:
-    [test] = machine.run(model=GPU_MODEL, precision=precision, duration=25).tests
-    detail = f"batch {test['settings']['batch']}, {test['duration_s']:.0f} s, residual {test['residual']:.3f}"
-    yield Figure("Offline, tokens/s", test["tokens_per_s"], detail)

@@ -10,7 +10,9 @@ import pytest
 ROOT = Path(__file__).parents[2]
 sys.path.append(str(ROOT / "benchmarks"))
 
+from comparison.contests import winners  # noqa: E402
 from comparison.figures import interleave, ratio  # noqa: E402
+from comparison.machine import NotMeasured  # noqa: E402
 
 
 def test_pairs_alternate_and_a_drift_that_both_sides_share_cancels():
@@ -24,6 +26,14 @@ def test_pairs_alternate_and_a_drift_that_both_sides_share_cancels():
     assert (figure.value, *figure.interval) == pytest.approx((1.5, 1.5, 1.5))
     low, high = ratio("", [1, 2, 1, 2], [1, 1, 1, 1], "").interval
     assert 1 <= low < 2**0.5 < high <= 2
+
+
+def test_a_row_names_the_fusions_that_won_and_fails_on_a_wrong_plan_of_ours():
+    plans = {"conv fp8": "own tiles", "conv fp8 dropped": "cudnn eng1: unknown engine", "gated to fp8": "apart"}
+    assert [line.strip() for line in winners(plans)] == ["gated to fp8: apart"]
+    for wrong in ("own bottleneck: is off by 3", "cudnn: refused; own tiles: gives 1", "8 at a time: is off"):
+        with pytest.raises(NotMeasured, match=wrong):
+            list(winners(plans | {"bottleneck dropped": wrong}))
 
 
 def compare(*arguments):
