@@ -14,9 +14,10 @@
 namespace hpinfer::kernels::cuda {
 namespace {
 
-/// Two right ways differ by a part of a rounding in each tensor, and a wrong edge of a map by about 0.08.
+/// Two right ways differ by a part of a rounding in each tensor. Tensor cores keep few bits of a sum in fp8,
+/// so many roundings fall otherwise.
 double fusion_tolerance(const Formats& formats) {
-  return formats.any_narrow() || formats.fp8_cache || formats.wide == DataType::bf16 ? 0.04 : 0.005;
+  return formats.any_narrow() || formats.fp8_cache || formats.wide == DataType::bf16 ? 0.055 : 0.005;
 }
 
 /// A sub-batch may get other plans than the batch, and each has been checked by itself. Over a dozen layers
@@ -30,16 +31,19 @@ KernelPlan plan_of(Launch launch) {
 /// The name of the fastest way that writes what `usual` does. `trial` needs no `expect`.
 std::string fastest_way(const std::string& key, const Candidate& usual, const Candidates& rivals, Trial trial,
                         Context& context, Stream& stream) {
-  trial.checked = trial.timed;
-  trial.expect = [&, arguments = trial.timed, output = trial.output, collect = trial.collect](float* values,
-                                                                                              Stream& on) {
-    const KernelPlan plan = usual.build();
-    plan(arguments, on);
+  const Arguments arguments = trial.checked = trial.timed;
+  KernelPlan usual_plan;
+  trial.expect = [&, output = trial.output, collect = trial.collect](float* values, Stream& on) {
+    usual_plan = usual.build();
+    usual_plan(arguments, on);
     if (collect) collect(on);
     sample_spots(output, values, on);
   };
   GpuPlanTimer timer(std::move(trial), context.instruments, stream);
-  return context.tuner.challenge(key, usual, rivals, timer);
+  std::string name = context.tuner.challenge(key, usual, rivals, timer);
+  // A dropped rival may have run last, and the next op is tuned on this output.
+  if (usual_plan) usual_plan(arguments, stream);
+  return name;
 }
 
 class FusionContest {
@@ -100,7 +104,11 @@ class FusionContest {
                     paged.heads, paged.kv_heads, name_of(paged.cache_type), product.problem.key());
     const Launch fused = winner(key, product_then(product, std::bind_front(rotate_and_cache, paged)),
                                 rotated_product_plans(product.problem, paged, gpu()), rotated);
-    return fused ? in_turn({fused, std::bind_front(attend_cached, paged)}) : Launch();
+    if (fused) return in_turn({fused, std::bind_front(attend_cached, paged)});
+    // The contest may have left the queries where the output was.
+    const Launch attention = prepared(ops_.back());
+    attention(stream_);
+    return {};
   }
 
  private:
@@ -155,7 +163,13 @@ class FusionContest {
                               const Trial& trial) const {
     const std::string name = fastest_way(key, usual, rivals, trial, context_, stream_);
     if (name == apart) return {};
-    return std::bind_front(std::ranges::find(rivals, name, &Candidate::name)->build(), trial.timed);
+    try {
+      return std::bind_front(std::ranges::find(rivals, name, &Candidate::name)->build(), trial.timed);
+    } catch (const Unfit&) {
+      // The entry came from a cache or another rank. A plan that wins here has been built.
+      context_.tuner.table().erase(key);
+      return winner(key, usual, rivals, trial);
+    }
   }
 
   const Fusion& fusion_;

@@ -91,6 +91,7 @@ class ProductRun {
     }
     const Launch fused = backend_.fuse(fusion, *stream_);
     stream_->synchronize();
+    EXPECT_THAT(written(), testing::Each(testing::Not(testing::IsNan()))) << "the next op is tuned on it";
     // Nothing that the ops or the tuner left behind may pass for the plan's work.
     for (const Buffer& buffer : std::span(buffers_).subspan(1))
       std::ranges::fill(buffer.bytes(), std::byte{0xFF});
@@ -98,12 +99,15 @@ class ProductRun {
     const Launch launch = fused ? fused : in_turn(steps);
     launch(*stream_);
     stream_->synchronize();
+    return written();
+  }
+
+ private:
+  [[nodiscard]] std::vector<float> written() const {
     std::vector<float> values(outputs());
     widen(operands_[1].output, formats_[1].output, values);
     return values;
   }
-
- private:
   [[nodiscard]] std::size_t outputs() const { return given_.shape.rows * op_cost(given_.after).outputs; }
   void* room(std::size_t bytes) { return buffers_.emplace_back(backend_.device().allocate(bytes)).data(); }
 
@@ -199,6 +203,20 @@ TEST_P(FusedProductsOnce, AFusedPlanThatIsWrongOrWritesNothingIsDropped) {
   ASSERT_THAT(keys, SizeIs(2));
   EXPECT_THAT(backend->tuning()[keys[1]],
               testing::ContainsRegex("shifted: is off by .*idle: an output is not finite"));
+}
+
+TEST_P(FusedProductsOnce, AnEntryThatCannotBeBuiltIsTunedAgain) {
+  Offers offers{.compute_capability = 89};
+  offers.gated = [](const GatedProblem& /*problem*/, UpValues /*up_values*/, Engines /*engines*/) {
+    return Candidates{{"compiled", []() -> KernelPlan { throw Unfit("no compiler"); }}};
+  };
+  const auto backend = open_emulated(offers);
+  const std::string key =
+      "gated to fp16 conv fp16 128x1x1x144 to fp16 64 kernel 1 stride 1 padding 0 no bias";
+  backend->tuning()[key] = "compiled";
+  ProductRun(*backend, gate_case(128, 32, false), GetParam(), wide()).output();
+  EXPECT_EQ(backend->tuning()[key], "apart");
+  EXPECT_EQ(backend->tuning()[key + " dropped"], "compiled: no compiler");
 }
 
 TEST_P(FusedProductsOnce, RotationsThatThePlansDoNotCoverRunApart) {
