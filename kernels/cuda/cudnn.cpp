@@ -36,6 +36,13 @@ Candidates on_part_or_whole(int processors, const List& list) {
   return list(0);
 }
 
+/// A problem that gets all of the GPU after all thus shares the kernels of one that asked for all.
+template <class Problem>
+std::string key_on(int processors, Problem problem) {
+  problem.processors = processors;
+  return problem.key();
+}
+
 using DeviceScalars = Owned<Fp8AttentionScalars*, cudaFree>;
 
 DeviceScalars upload_attention_scalars() {
@@ -85,8 +92,8 @@ class Library final : public Cudnn {
   }
 
   Candidates attention(const AttentionProblem& problem) override {
-    return kept(problem.key(), [&] {
-      return on_part_or_whole(problem.processors, [&](int processors) {
+    return on_part_or_whole(problem.processors, [&](int processors) {
+      return kept(key_on(processors, problem), [&] {
         const SharedGraph graph = new_graph(problem.type, processors);
         add_nodes(*graph, problem, attention_scalars_.get());
         ask_heuristics(*graph);
@@ -119,13 +126,12 @@ class Library final : public Cudnn {
   }
 
   Candidates product_plans(const ProductRequest& request) {
-    const auto list = [&] {
-      return on_part_or_whole(request.product.processors,
-                              [&](int processors) { return product_plans(request, processors); });
-    };
-    return request.engines == Engines::compiled_at_run_time
-               ? kept(request.variant + request.product.key(), list)
-               : list();
+    return on_part_or_whole(request.product.processors, [&](int processors) {
+      const auto list = [&] { return product_plans(request, processors); };
+      return request.engines == Engines::compiled_at_run_time
+                 ? kept(request.variant + key_on(processors, request.product), list)
+                 : list();
+    });
   }
 
   Candidates product_plans(const ProductRequest& request, int processors) {
