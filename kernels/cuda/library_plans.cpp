@@ -101,12 +101,14 @@ Candidates cublas_products(const ConvProblem& problem, Cublas& cublas) {
   if (problem.type == DataType::uint8) return {};
   if (problem.type != DataType::int8)
     return problem.residual && is_8_bit(problem.residual_type) ? Candidates{} : cublas.product(problem);
+  if (!is_enabled(UnprovenKernel::library_passes)) return {};
   const int most = samples_handed_over(problem.outputs() / problem.samples * sizeof(std::int32_t));
   return in_runs(problem, sample_bytes(problem, problem.output_type), equal_runs(problem.samples, most),
                  std::bind_front(finished_integer_products, &cublas));
 }
 
 Candidates cudnn_products(const ConvProblem& problem, Engines engines, Cudnn& cudnn) {
+  if (reads_signed_copy(problem) && !is_enabled(UnprovenKernel::library_passes)) return {};
   return in_runs(problem, sample_bytes(problem, problem.output_type), runs_for(problem, engines),
                  [&](const ConvProblem& part) {
                    Candidates candidates = cudnn.conv(part, engines);

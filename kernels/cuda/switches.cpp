@@ -24,7 +24,7 @@ constexpr auto feature_names = std::to_array<std::string_view>(
 
 /// In the order of `UnprovenKernel`, and then the word for all of them.
 constexpr auto unproven_names = std::to_array<std::string_view>(
-    {"pooled-stem", "bottleneck", "gated-product", "rotated-product", "fp8-flash", "all"});
+    {"pooled-stem", "bottleneck", "gated-product", "rotated-product", "fp8-flash", "library-passes", "all"});
 
 Names names_in(const char* variable, std::span<const std::string_view> known) {
   const char* const setting = std::getenv(variable);

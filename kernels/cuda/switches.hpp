@@ -27,7 +27,8 @@ enum class UnprovenKernel : std::uint8_t {
   bottleneck,
   gated_product,
   rotated_product,
-  fp8_flash
+  fp8_flash,
+  library_passes
 };
 
 // All throw BadSetting if their variable holds an unknown name.

@@ -75,7 +75,27 @@ ConvProblem image_problem(DataType type, int samples, int kernel) {
           .residual = true};
 }
 
-TEST(LibraryPlans, CompeteIn8BitsAccordingToTheGpu) {
+class LibraryPlans : public testing::Test {
+ protected:
+  void SetUp() override { setenv("HPINFER_ENABLE", "library-passes", 1); }
+  void TearDown() override {
+    unsetenv("HPINFER_ENABLE");
+    unsetenv("HPINFER_DISABLE");
+  }
+};
+
+TEST_F(LibraryPlans, ThoseThatNeedAPassOfOursCompeteOnlyOnRequest) {
+  unsetenv("HPINFER_ENABLE");
+  Context context = emulated_context(full_offers(89));
+  const auto plans = [&](const ConvProblem& problem) {
+    return library_plans_in(conv_tiers(problem, context).front());
+  };
+  EXPECT_THAT(plans(linear_problem(DataType::int8, 512)), ElementsAre("any size"));
+  EXPECT_THAT(plans(image_problem(DataType::uint8, 40, 1)), ElementsAre("any size"));
+  EXPECT_THAT(plans(image_problem(DataType::uint8, 40, 3)), IsEmpty());
+}
+
+TEST_F(LibraryPlans, CompeteIn8BitsAccordingToTheGpu) {
   using enum DataType;
   struct Expectation {
     int capability;
@@ -105,7 +125,7 @@ TEST(LibraryPlans, CompeteIn8BitsAccordingToTheGpu) {
   }
 }
 
-TEST(LibraryPlans, AllBucketsTogetherNeedFewSizesCompiled) {
+TEST_F(LibraryPlans, AllBucketsTogetherNeedFewSizesCompiled) {
   std::set<int> sizes;
   Offers offers{.compute_capability = 100};
   offers.compiled = [&](const ConvProblem& problem, Engines engines) {
@@ -120,10 +140,12 @@ TEST(LibraryPlans, AllBucketsTogetherNeedFewSizesCompiled) {
 
 /// Only the libraries have plans. The tuner checks each one against our direct kernel, and the winner is
 /// compared with the reference.
-class LibrariesAlone : public testing::TestWithParam<DataType> {
+class LibrariesAlone : public LibraryPlans, public testing::WithParamInterface<DataType> {
  protected:
-  void SetUp() override { setenv("HPINFER_DISABLE", "warp-tiles,few-rows", 1); }
-  void TearDown() override { unsetenv("HPINFER_DISABLE"); }
+  void SetUp() override {
+    LibraryPlans::SetUp();
+    setenv("HPINFER_DISABLE", "warp-tiles,few-rows", 1);
+  }
 
   /// The winner's name.
   static std::string expect_all_right(const Offers& offers, const OpCase& op_case) {
@@ -141,7 +163,7 @@ class LibrariesAlone : public testing::TestWithParam<DataType> {
   }
 };
 
-INSTANTIATE_TEST_SUITE_P(LibraryPlans, LibrariesAlone, testing::Values(DataType::fp8, DataType::int8));
+INSTANTIATE_TEST_SUITE_P(Emulated, LibrariesAlone, testing::Values(DataType::fp8, DataType::int8));
 
 TEST_P(LibrariesAlone, AgreeWithTheReference) {
   for (const char* name : {"conv 1x1 + residual + relu", "conv 3x3, stride 2 + relu", "linear + gelu",
@@ -185,7 +207,7 @@ TEST_P(LibrariesAlone, AgreeWithTheReferenceInRuns) {
   }
 }
 
-TEST(LibraryPlans, CompeteForAGateAccordingToTheGpu) {
+TEST_F(LibraryPlans, CompeteForAGateAccordingToTheGpu) {
   using enum DataType;
   const auto plans = [](int capability, DataType type, int rows) {
     Context context = emulated_context(full_offers(capability));
@@ -266,7 +288,7 @@ class GatedOperands {
   std::vector<float> scales_;
 };
 
-TEST(LibraryPlans, AGateFollowsItsFormulaAsOneProductAndAsTwo) {
+TEST_F(LibraryPlans, AGateFollowsItsFormulaAsOneProductAndAsTwo) {
   for (const DataType type : {DataType::fp16, DataType::fp8, DataType::int8}) {
     for (const bool has_dual_product : {true, false}) {
       Offers offers = full_offers(100);

@@ -45,6 +45,7 @@ INSTANTIATE_TEST_SUITE_P(Cudnn, CompiledEngines,
                          });
 
 TEST_P(CompiledEngines, TakeEveryProductOfResNetAndBertIn8Bits) {
+  setenv("HPINFER_ENABLE", "library-passes", 1);
   for (const DataType type : eight_bit_types()) {
     // These are listed once for all GPUs.
     static std::map<DataType, std::vector<ConvProblem>> problems;
