@@ -19,8 +19,9 @@ std::vector<OpCase> fp8_attention_cases() {
     made.name += ", reading fp8";
     made.narrowed.input = {DataType::fp8, 0x1p-6F};
     made.narrowed.output = {DataType::fp8, 0x1p-7F};
-    // Rounding to fp8 moves each of the softmax's weights by up to a sixteenth.
-    made.leeway = 0.1;
+    // Rounding to fp8 moves each of the softmax's weights by up to a sixteenth, and the worst of many
+    // outputs collects several of those.
+    made.leeway = 0.2;
   }
   return cases;
 }

@@ -3,7 +3,7 @@
 #include <cmath>
 #include <numbers>
 
-#include "kernels/cuda/kernel.cuh"
+#include "kernels/cuda/bytes.cuh"
 
 namespace hpinfer::kernels::cuda {
 namespace {
@@ -204,11 +204,15 @@ void index_sequences(const AttentionProblem& problem, const Arguments& arguments
   const int rows = arguments.shape.rows;
   // Few rows are unused, so a thread for each row of the bucket is plenty.
   const Geometry geometry = striding(std::max(rows, 16 * problem.width()));
-  with_type(problem.type, [&]<class T>(T) {
+  const auto launch_for = [&]<class T>(T) {
     launch("index_and_clear", index_and_clear<T>, geometry, stream, operands.starts, problem.samples, rows,
            problem.width(), RaggedIndex::in(operands.scratch, problem.samples),
            static_cast<T*>(operands.output));
-  });
+  };
+  if (is_8_bit(problem.type))
+    launch_for(Fp8{});
+  else
+    with_type(problem.type, launch_for);
 }
 
 void attend_in_tiles(const AttentionProblem& problem, const Arguments& arguments, Stream& stream) {

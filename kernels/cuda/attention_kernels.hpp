@@ -11,7 +11,7 @@ namespace hpinfer::kernels::cuda {
 /// value spreads as 0 x NaN.
 void index_sequences(const AttentionProblem& problem, const Arguments& arguments, Stream& stream);
 
-/// In fp32 arithmetic, for any GPU, precision and head size.
+/// In fp32 arithmetic, for any GPU, wide precision and head size.
 void attend_in_tiles(const AttentionProblem& problem, const Arguments& arguments, Stream& stream);
 
 }  // namespace hpinfer::kernels::cuda

@@ -38,6 +38,21 @@ __global__ void round_by_factor(const __half* from, float factor, Elements to) {
     store_bytes(load_pack(from + i, pack_size, true), factor, to.type, to.data, i);
 }
 
+__global__ void widen_by_scale(const uint4* from, float scale, __half* to, std::int64_t chunks) {
+  await_earlier_kernels();
+  for (std::int64_t i = grid_thread(); i < chunks; i += grid_threads()) {
+    const uint4 bits = from[i];
+    const auto store = [&](std::uint32_t low, std::uint32_t high, int half) {
+      Pack pack = unpack<__half>(widened_pack<__half>(low, high));
+#pragma unroll
+      for (float& value : pack) value *= scale;
+      store_pack(pack, to + (2 * i + half) * pack_size, pack_size, true);
+    };
+    store(bits.x, bits.y, 0);
+    store(bits.z, bits.w, 1);
+  }
+}
+
 __global__ void gather_spots(Elements from, float factor, float* values) {
   const Spots spots{from.count};
   const int spot = grid_thread();
@@ -88,6 +103,12 @@ void round_rows(const float* from, int rows, const float* scales, const Elements
 void round_halves(const void* from, float factor, const Elements& to, Stream& stream) {
   launch("round_by_factor", round_by_factor, striding(packs_in(to.count)).started_early(), stream,
          static_cast<const __half*>(from), factor, to);
+}
+
+void widen_fp8(const void* from, float scale, const Elements& to, Stream& stream) {
+  const std::int64_t chunks = to.count / sizeof(uint4);
+  launch("widen_by_scale", widen_by_scale, striding(chunks).started_early(), stream,
+         static_cast<const uint4*>(from), scale, static_cast<__half*>(to.data), chunks);
 }
 
 void sample_spots(const Elements& from, float* values, Stream& stream, float factor) {

@@ -38,6 +38,9 @@ void round_rows(const float* from, int rows, const float* scales, const Elements
 /// Rounds fp16 values, times `factor`, to 8 bits. Their count is a multiple of 8.
 void round_halves(const void* from, float factor, const Elements& to, Stream& stream);
 
+/// Writes fp8 elements, times `scale`, in fp16. Their count is a multiple of 16.
+void widen_fp8(const void* from, float scale, const Elements& to, Stream& stream);
+
 /// `to` has as many elements as the block.
 void generate(const SeededBlock& block, const Elements& to, Stream& stream);
 

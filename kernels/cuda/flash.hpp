@@ -28,4 +28,11 @@ struct Flash {
 [[nodiscard]] bool has_flash(DataType type, int head_size, bool paged);
 void attend_flash(const Flash& flash, Stream& stream);
 
+constexpr int fp8_flash_head = 64;
+
+// An `Attention` with heads of that size, whose input and output are in fp8. Only Hopper has warpgroups, and
+// its warps only emulate fp8.
+void attend_fp8_by_warps(const Flash& flash, Stream& stream);
+void attend_fp8_by_warpgroups(const Flash& flash, Stream& stream);
+
 }  // namespace hpinfer::kernels::cuda

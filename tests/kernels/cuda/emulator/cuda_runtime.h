@@ -55,6 +55,7 @@ inline unsigned __vmaxu4(unsigned a, unsigned b) {
 }
 
 inline void __syncthreads() { emulator::block_barrier(); }
+inline void __syncwarp() { emulator::exchange({}); }
 inline void __nanosleep(unsigned nanoseconds) {
   std::this_thread::sleep_for(std::chrono::nanoseconds(nanoseconds));
 }
