@@ -6,6 +6,7 @@
 //   bandwidth          the bytes per second that the device reads
 //   plans              the tuning table
 #include <CLI/CLI.hpp>
+#include <algorithm>
 #include <chrono>
 #include <iostream>
 #include <nlohmann/json.hpp>
@@ -13,6 +14,7 @@
 #include "benchmarks/bare_work.hpp"
 #include "engine/engine.hpp"
 #include "kernels/bandwidth/read_bandwidth.hpp"
+#include "models/graph.hpp"
 
 namespace {
 
@@ -23,17 +25,35 @@ struct Options {
   records::TestSettings settings;
   std::string backend = "cpu";
   std::string precision = "bf16";
+  std::string attention_precision = "wide";
+  std::string kv_cache = "wide";
   std::string phase = "decode";
   int batch = 8;
   int tokens = 512;
   int threads = 1;
 };
 
+models::Precision with_fp8_options(models::Precision precision, const Options& options,
+                                   const models::Model& model, const kernels::Backend& backend) {
+  precision.fp8_attention = options.attention_precision == "fp8";
+  precision.fp8_cache = options.kv_cache == "fp8";
+  if (precision.fp8_attention &&
+      (precision.products != kernels::DataType::fp8 || model.decoder() != nullptr ||
+       model.graph().find<kernels::Attention>() == nullptr))
+    throw std::runtime_error("--attention-precision fp8 takes a BERT and --precision fp8");
+  if (precision.fp8_cache &&
+      (model.decoder() == nullptr || std::ranges::count(backend.precisions(), kernels::DataType::fp8) == 0))
+    throw std::runtime_error("--kv-cache fp8 takes a language model and a device that has fp8");
+  return precision;
+}
+
 models::Precision precision_for(const Options& options, const models::Model& model,
                                 const kernels::Backend& backend) {
   for (const kernels::DataType type : backend.precisions()) {
     if (name_of(type) != options.precision) continue;
-    return engine::with_calibration(model, {type, backend.precisions().front()}, options.threads, {});
+    return engine::with_calibration(
+        model, with_fp8_options({type, backend.precisions().front()}, options, model, backend),
+        options.threads, {});
   }
   throw std::runtime_error("this device cannot run " + options.precision);
 }
@@ -84,6 +104,10 @@ int main(int argc, char** argv) try {
   app.add_option("--model", options.settings.model);
   app.add_option("--backend", options.backend)->check(CLI::IsMember({"cpu", "cuda"}));
   app.add_option("--precision", options.precision);
+  app.add_option("--attention-precision", options.attention_precision, "Of BERT in fp8")
+      ->check(CLI::IsMember({"wide", "fp8"}));
+  app.add_option("--kv-cache", options.kv_cache, "Of a language model")
+      ->check(CLI::IsMember({"wide", "fp8"}));
   app.add_option("--batch", options.batch)->check(CLI::Range(1, 65536));
   app.add_option("--threads", options.threads)->check(CLI::PositiveNumber);
   app.add_option("--phase", options.phase, "Of a language model")

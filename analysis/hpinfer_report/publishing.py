@@ -63,7 +63,7 @@ _FIXED_WORDS = {
     *("encoding", "preprocess", "mode", "class", "scope", "efficiency_scope", "meter", "method", "figure"),
     *("limited_by", "server_limited_by", "local_limited_by", "transport_route", "route", "kind", "check"),
     *("outcome", "verdict", "device", "cpu_model", "driver", "kernel", "pci_bus_id", "unit", "bound"),
-    *("routing", "exchange", "energy_scope"),
+    *("routing", "exchange", "energy_scope", "attention_precision", "kv_cache"),
     *("vbios", "firmware", "device_part_number"),  # a version may look like an address
 }
 _WEIGHTS = ("", "synthetic", "auto", "seeded")  # of a run or of its settings; any other is a path

@@ -102,7 +102,8 @@ class CommandLine {
     for (CLI::App* command : {run_, check_})
       command->add_flag("--force", job_.force, "Only warn of a shared GPU, a bad binding or too little time");
 
-    const std::vector<std::string> check_keys{"backend", "transport", "precision", "devices", "timeout"};
+    const std::vector<std::string> check_keys{"backend",  "transport", "precision", "attention_precision",
+                                              "kv_cache", "devices",   "timeout"};
     for (const records::Key& key : records::keys()) {
       add_key(*run_, key, "Test options (each is also a deck key; a list with commas makes a sweep)");
       if (std::ranges::count(check_keys, key.name) > 0) add_key(*check_, key, "OPTIONS");

@@ -12,6 +12,8 @@
 #include "preflight/transports.hpp"
 #include "ranks/monitors.hpp"
 #include "records/console.hpp"
+#include "records/key_values.hpp"
+#include "records/keys.hpp"
 
 namespace hpinfer::job {
 namespace {
@@ -26,10 +28,30 @@ struct Row {
   std::string place;
 };
 
+/// Kernels that a run has only on request are checked only on request.
+struct Extras {
+  bool fp8_attention = false;
+  bool fp8_cache = false;
+};
+
+/// Whether the option `name` is fp8. It is removed, since a plan would want a model for it.
+bool take_fp8_option(plan::Request& request, const std::string& name) {
+  const auto option = request.options.extract(name);
+  if (option.empty()) return false;
+  const records::Key& key = records::find_key(name);
+  TestSettings settings;
+  try {
+    key.field.read(settings, option.mapped());
+  } catch (const records::BadValue& problem) {
+    throw InputError(fmt::format("{} {}: {}", key.flag(), option.mapped(), problem.what()));
+  }
+  return !key.is_default(settings);
+}
+
 class Check {
  public:
-  Check(ranks::Team& team, const plan::Plan& plan, bool force)
-      : team_(team), hardware_(team, plan), asked_(plan.tests.front().settings) {
+  Check(ranks::Team& team, const plan::Plan& plan, Extras extras, bool force)
+      : team_(team), hardware_(team, plan), asked_(plan.tests.front().settings), extras_(extras) {
     const preflight::ReadyTest ready = preflight::check_plan({team, hardware_}, plan).front();
     kind_ = ready->settings.backend;
     LaunchChecks launch(team, force);
@@ -57,11 +79,31 @@ class Check {
     });
   }
 
+  [[nodiscard]] std::vector<kernels::conformance::OpCase> cases_in(kernels::DataType type) const {
+    auto cases = kernels::conformance::op_cases(type);
+    if (extras_.fp8_attention && type == kernels::DataType::fp8)
+      ranks::append(cases, kernels::conformance::fp8_attention_cases());
+    if (extras_.fp8_cache) ranks::append(cases, kernels::conformance::fp8_cache_cases(type));
+    return cases;
+  }
+
+  void refuse_extras_without_fp8(const kernels::Backend& backend) const {
+    if ((extras_.fp8_attention || extras_.fp8_cache) &&
+        std::ranges::count(backend.precisions(), kernels::DataType::fp8) == 0) {
+      throw InputError(fmt::format("{} fp8: the {} backend has no fp8 here",
+                                   extras_.fp8_cache ? "--kv-cache" : "--attention-precision",
+                                   name_of(kind_)));
+    }
+    if (extras_.fp8_attention && !is_wanted(records::Precision::fp8))
+      throw InputError("--attention-precision fp8: it applies only to the precision fp8");
+  }
+
   void check_ops() {
     kernels::Backend& backend = hardware_.backend(kind_);
+    refuse_extras_without_fp8(backend);
     for (const kernels::DataType type : backend.precisions()) {
       if (!is_wanted(preflight::precision_of(type))) continue;
-      for (const auto& op_case : kernels::conformance::op_cases(type)) {
+      for (const auto& op_case : cases_in(type)) {
         const kernels::OpCheck op = kernels::check_op(backend, op_case, type);
         rows_.push_back({fmt::format("{} {}", name_of(type), op.op),
                          op.passed() ? Outcome::pass : Outcome::fail, op.error,
@@ -159,6 +201,7 @@ class Check {
   ranks::Team& team_;
   ranks::Hardware hardware_;
   TestSettings asked_;
+  Extras extras_;
   BackendKind kind_ = BackendKind::automatic;
   std::vector<records::Precision> precisions_;
   std::vector<Row> rows_;
@@ -171,8 +214,11 @@ int run_check(const JobOptions& options) {
     refuse_singletons(team);
     check_same_program(team, options.force ? "check --force" : "check");
     plan::Plan plan;
+    Extras extras;
     team.agree("reading the options", [&] {
-      plan = plan::make_plan(options.request);
+      plan::Request request = options.request;
+      extras = {take_fp8_option(request, "attention_precision"), take_fp8_option(request, "kv_cache")};
+      plan = plan::make_plan(request);
       const TestSettings& first = plan.tests.front().settings;
       for (const plan::Test& test : plan.tests) {
         if (test.settings.backend != first.backend || test.settings.transport != first.transport)
@@ -181,7 +227,7 @@ int run_check(const JobOptions& options) {
     });
     check_same_plan(team, plan);
     team.set_timeout(plan.tests.front().settings.timeout_s);
-    return Check(team, plan, options.force).run();
+    return Check(team, plan, extras, options.force).run();
   });
 }
 

@@ -13,7 +13,7 @@ from hpinfer_report.workload import workload_of
 
 WORK = """protocol model mode inputs preprocess scenario precision placement input_tokens output_tokens
     served_model latency_bound ttft_bound tpot_bound service_time payload probe weights routing
-    think_time arrivals trace_speed""".split()
+    think_time arrivals trace_speed attention_precision kv_cache""".split()
 OTHER_VALUES = {"mode": "accuracy", "precision": "fp8"}
 
 
@@ -30,7 +30,7 @@ def test_only_the_keys_of_the_work_put_a_test_in_another_list(key):
     assert (workload_of(changed) != workload_of(settings)) == (key.name in WORK)
 
 
-@pytest.mark.parametrize("name", ["seed", "input_tokens", "payload_bytes", "concurrency"])
+@pytest.mark.parametrize("name", ["seed", "input_tokens", "payload_bytes", "concurrency", "kv_cache"])
 def test_a_key_outside_the_allow_list_is_not_official(made_up, edited, name):
     def change(job):
         job["tests/0001/settings"].attrs[name] = 8

@@ -12,11 +12,13 @@ from small_models import small_bert, small_llama, small_mixtral, small_resnet
 
 @pytest.fixture(scope="session")
 def models(tmp_path_factory):
-    """The folder that holds `resnet`, `bert`, `llama` and `mixtral`. Jobs also keep their tuning there."""
+    """The folder that holds a small model of each family. Jobs also keep their tuning there."""
     folder = tmp_path_factory.mktemp("models")
     # Channels that are no multiple of 8 would bring in the direct kernel, which takes long to emulate.
     small_resnet(folder / "resnet", hidden_sizes=[32, 32])
     small_bert(folder / "bert", num_hidden_layers=1, max_position_embeddings=16)
+    one_head = {"num_attention_heads": 1, "num_hidden_layers": 1, "max_position_embeddings": 16}
+    small_bert(folder / "bert-wide-head", **one_head)
     small_llama(folder / "llama")
     small_mixtral(folder / "mixtral")
     return folder

@@ -30,10 +30,11 @@ def assert_right(job, routes, scenarios=SCENARIOS):
 
 
 def test_check_passes_on_two_nodes(cluster):
-    job = cluster("check --precision fp16", (2, 1), EMULATED_CUDA_AWARE_MPI="1")
+    job = cluster("check --precision fp16 --kv-cache fp8", (2, 1), EMULATED_CUDA_AWARE_MPI="1")
     assert job.status == 0, job.stdout + job.stderr
     rows = [" ".join(line.split()) for line in job.stdout.splitlines()]
     assert sum(row.startswith("PASS fp16") for row in rows) > 30
+    assert any(row.startswith("PASS fp16 paged attention, head size 128, fp8 cache") for row in rows)
     assert any(row.startswith("PASS transport nccl nccl: ") for row in rows)
     assert any(row.startswith("PASS transport mpi mpi-device: ") for row in rows)
 
@@ -52,6 +53,29 @@ def test_images_in_every_scenario_over_nccl_and_device_buffers(cluster, everythi
 def test_eight_bits_cross_nccl(cluster):
     job = cluster("run --model bert --batch 2 --precision fp8 --duration 0.2 --transport nccl", (2, 1))
     assert_right(job, ["nccl"], ["offline"])
+
+
+def test_bert_with_attention_in_fp8_by_the_tuners_choice_and_by_the_unproven_kernel(cluster, tmp_path):
+    command = "run --model bert-wide-head --precision fp8 --attention-precision fp8 --batch 2 --duration 0.1"
+    variables = {"HPINFER_ENABLE": "fp8-flash", "HPINFER_CACHE": str(tmp_path / "plans")}
+    job = cluster(command, (1, 1), **variables)
+    assert job.status == 0, job.stdout + job.stderr
+    assert not any("attention" in key and key.endswith("dropped") for key in job.plans)
+    own = {key: "own fp8 warpgroup flash, strips 1" for key in job.plans if key.startswith("attention fp8")}
+    (cached,) = (tmp_path / "plans").rglob("*.json")
+    text = cached.read_text()
+    for key, plan in own.items():
+        text = text.replace(f'"{key}": "{job.plans[key]}"', f'"{key}": "{plan}"')
+    cached.write_text(text)
+    job = cluster(command, (1, 1), **variables)
+    assert job.status == 0, job.stdout + job.stderr
+    assert own and own.items() <= job.plans.items()
+
+
+def test_a_split_model_with_its_cache_in_fp8(cluster):
+    job = cluster(f"run {SHORT_ANSWERS} --kv-cache fp8 --tensor-parallel 2 --duration 0.1", (1, 2))
+    assert job.status == 0, job.stdout + job.stderr
+    assert (job.test["precision"], job.test["residual"] > 0.01) == ("fp16", True)
 
 
 def test_two_replicas_of_a_split_model_in_every_scenario_over_both_transports(cluster, everything):

@@ -231,8 +231,9 @@ class FaultRig {
   using Range = std::pair<double, double>;
 
   FaultRig(const models::Model& model, const models::Precision& precision, int shards)
-      : group(model, [&] { return open_for(precision.products); }, precision, shards,
-              {.sequences = 4, .step_rows = 128, .pages = 20}),
+      : group(model,
+              [&] { return open_for(precision.fp8_cache ? kernels::DataType::fp8 : precision.products); },
+              precision, shards, {.sequences = 4, .step_rows = 128, .pages = 20}),
         check_samples_(model.check_samples()),
         check_(engine::host_outputs(model, check_samples_, 1, {},
                                     precision.products == kernels::DataType::fp8)) {}

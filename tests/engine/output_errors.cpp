@@ -1,6 +1,7 @@
 // output_errors PRECISION MODEL SEED...: how far apart the output check holds rounding and faults, for
 // docs/reference/models.md. MODEL may also be narrow-gptj, narrow-8b, narrow-70b or narrow-235b. What the cpu
-// backend lacks runs on the reference.
+// backend lacks runs on the reference. PRECISION may also be fp8+attention, fp8+cache or fp32+cache, for
+// docs/reference/fp8-attention.md.
 #include <fmt/format.h>
 
 #include <cmath>
@@ -17,9 +18,10 @@ using kernels::DataType;
 
 float largest_of(const models::Ranges& ranges) { return std::ranges::max(ranges | std::views::values); }
 
-void print_batch_row(const records::TestSettings& settings, const models::Model& model, DataType type) {
+void print_batch_row(const records::TestSettings& settings, const models::Model& model,
+                     const models::Precision& precision) {
+  const DataType type = precision.products;
   const auto backend = open_for(type);
-  const models::Precision precision = calibrated(model, type);
   const Samples check_samples = model.check_samples();
   Outputs expected =
       engine::host_outputs(model, check_samples, 1, {}, type == DataType::fp8, {}, precision.fit);
@@ -45,8 +47,8 @@ void print_batch_row(const records::TestSettings& settings, const models::Model&
              largest_of(engine::calibrate(model, 1, {})));
 }
 
-void print_decoder_row(const records::TestSettings& settings, const models::Model& model, DataType type) {
-  const models::Precision precision = calibrated(model, type);
+void print_decoder_row(const records::TestSettings& settings, const models::Model& model,
+                       const models::Precision& precision) {
   FaultRig whole(model, precision, 1);
   FaultRig split(model, precision, model.decoder()->splits().at(1));
   const double rounding = std::max(whole.sound().second, split.sound().second);
@@ -68,10 +70,13 @@ std::unique_ptr<models::Model> open(const records::TestSettings& settings) {
   return models::open_model(settings);
 }
 
-DataType type_named(const std::string& name) {
+models::Precision precision_named(const std::string& name, const models::Model& model) {
   for (const DataType type : {DataType::bf16, DataType::fp8, DataType::int8})
-    if (name_of(type) == name) return type;
-  throw std::invalid_argument("the precision is bf16, fp8 or int8");
+    if (name_of(type) == name) return calibrated(model, type);
+  if (name == "fp8+attention") return with_fp8_attention(model);
+  if (name == "fp8+cache") return with_fp8_cache(model, DataType::fp8);
+  if (name == "fp32+cache") return with_fp8_cache(model, DataType::fp32);
+  throw std::invalid_argument("the precision is bf16, fp8, int8, fp8+attention, fp8+cache or fp32+cache");
 }
 
 }  // namespace
@@ -86,7 +91,7 @@ int main(int argc, char** argv) try {
                  decoder ? "wrong page | one all-reduce dropped"
                          : "block skipped | uniform attention | another's answer");
     }
-    (decoder ? print_decoder_row : print_batch_row)(settings, *model, type_named(argv[1]));
+    (decoder ? print_decoder_row : print_batch_row)(settings, *model, precision_named(argv[1], *model));
   }
   return 0;
 } catch (const std::exception& error) {

@@ -61,6 +61,20 @@ inline Outputs run_batch(engine::Engine& engine, const models::Model& model, con
   return outputs;
 }
 
+inline models::Precision with_fp8_attention(const models::Model& model) {
+  models::Precision precision = calibrated(model, kernels::DataType::fp8);
+  precision.fp8_attention = true;
+  return precision;
+}
+
+/// For the reference backend, and seeded weights.
+inline models::Precision with_fp8_cache(const models::Model& model, kernels::DataType products) {
+  models::Precision precision = calibrated(model, kernels::DataType::fp8);
+  precision.products = products;
+  precision.fp8_cache = true;
+  return precision;
+}
+
 inline Outputs run_once(const models::Model& model, kernels::Backend& backend,
                         const models::Precision& precision, const Samples& samples) {
   const int batch = static_cast<int>(samples.size());

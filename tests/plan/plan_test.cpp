@@ -194,6 +194,27 @@ TEST(Plan, ListsSweepOnlyWhereTheyApply) {
   EXPECT_THAT(plan_of("", typed).warnings, IsEmpty());
 }
 
+TEST(Plan, Fp8AttentionAndCachesGoToTheirModelsAndMustFindOne) {
+  std::vector<std::string> narrowed;
+  for (const TestSettings& test : settings_of("", {{"model", "resnet50,bert-mini,llama-tiny,moe-tiny"},
+                                                   {"precision", "fp16,fp8"},
+                                                   {"attention_precision", "fp8"},
+                                                   {"kv_cache", "fp8"}})) {
+    const std::string name = test.model + " " + std::string(name_of(test.precision));
+    if (test.attention_precision == records::Width::fp8) narrowed.push_back(name + " attention");
+    if (test.kv_cache == records::Width::fp8) narrowed.push_back(name + " cache");
+  }
+  EXPECT_THAT(narrowed, ElementsAre("bert-mini fp8 attention", "llama-tiny fp16 cache",
+                                    "llama-tiny fp8 cache", "moe-tiny fp16 cache", "moe-tiny fp8 cache"));
+  EXPECT_THAT(error_of("[[test]]\nmodel='bert-mini'\nkv_cache=['wide','fp8']"),
+              StartsWith("d.toml:3: kv_cache: it applies only to language models"));
+  EXPECT_THAT(error_of("", {{"model", "bert-mini"}, {"attention_precision", "fp8"}}),
+              StartsWith("--attention-precision: it applies only to BERT models with the precision fp8"));
+  EXPECT_THAT(plan_of("", {{"kv_cache", "wide"}}).warnings, ElementsAre(HasSubstr("has no effect")));
+  EXPECT_THAT(plan_of("", {{"model", "bert-mini"}, {"output_tokens", "4"}}).warnings,
+              ElementsAre(HasSubstr("applies only to language models")));
+}
+
 TEST(Plan, WarnsOfWhatItIgnoresRoundsOrMayMisread) {
   EXPECT_THAT(plan_of("[defaults]\nservice_time=[1,2]").warnings,
               ElementsAre("d.toml:2: service_time: has no effect, as it applies only to the delay model"));

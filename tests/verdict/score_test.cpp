@@ -107,6 +107,7 @@ TEST_F(Score, EachDepartureFromTheRulesIsNamed) {
       {"seed", [](TestResult& run) { run.settings.seed = 2; }},
       {"weights", [](TestResult& run) { run.weights = "/models/llama"; }},
       {"lengths", [](TestResult& run) { run.settings.output_tokens = 8; }},
+      {"the KV cache is in fp8", [](TestResult& run) { run.settings.kv_cache = records::Width::fp8; }},
       {"bounds", [](TestResult& run) { run.settings.tpot_bound_ms = 101; }},
       {"not run", [](TestResult& run) { run.settings.placement = Placement::local; }},
       {"not run", [](TestResult& run) { run.settings.precision = Precision::fp8; }},

@@ -220,9 +220,16 @@ std::vector<double> turned(const PagedAttention& op, const float* row, int head,
   return values;
 }
 
+/// E4M3 has three bits of fraction, steps of at least 2 to the power of -9, and nothing beyond 448.
+double nearest_in_fp8(double value, double scale) {
+  const double element = std::clamp(value / scale, -448.0, 448.0);
+  const double step = std::exp2(std::max(std::floor(std::log2(std::abs(element))) - 3, -9.0));
+  return std::nearbyint(element / step) * step * scale;
+}
+
 /// Adds the outputs of the last of `rows`, which are all the input rows of a sequence.
-void attend_last(const PagedAttention& op, const std::vector<const float*>& rows,
-                 std::vector<double>& outputs) {
+void attend_last(const PagedAttention& op, const std::optional<Fp8Cache>& fp8,
+                 const std::vector<const float*>& rows, std::vector<double>& outputs) {
   const auto tokens = static_cast<int>(rows.size());
   for (int head = 0; head < op.heads; ++head) {
     const int key_head = op.heads + head * op.kv_heads / op.heads;
@@ -230,12 +237,17 @@ void attend_last(const PagedAttention& op, const std::vector<const float*>& rows
     std::vector<double> weighted(op.head_size);
     double total = 0;
     for (int other = 0; other < tokens; ++other) {
-      const std::vector<double> key = turned(op, rows[other], key_head, other);
+      std::vector<double> key = turned(op, rows[other], key_head, other);
+      const float* const first_value = rows[other] + (key_head + op.kv_heads) * op.head_size;
+      std::vector<double> value(first_value, first_value + op.head_size);
+      for (int i = 0; fp8 && i < op.head_size; ++i) {
+        key[i] = nearest_in_fp8(key[i], fp8->key_scale);
+        value[i] = nearest_in_fp8(value[i], fp8->value_scale);
+      }
       const double weight =
           std::exp(op.scale * std::inner_product(key.begin(), key.end(), query.begin(), 0.0));
       total += weight;
-      for (int i = 0; i < op.head_size; ++i)
-        weighted[i] += weight * rows[other][(key_head + op.kv_heads) * op.head_size + i];
+      for (int i = 0; i < op.head_size; ++i) weighted[i] += weight * value[i];
     }
     for (const double sum : weighted) outputs.push_back(sum / total);
   }
@@ -250,7 +262,7 @@ void expect_right(const OpCase& first, const PagedAttention& op, const std::vect
     for (int row = 0; row < step->starts.back(); ++row) {
       auto& rows = sequences[step->pages[sample_of(*step, row) * op.pages_per_sample]];
       rows.push_back(&step->input[row * (op.heads + 2 * op.kv_heads) * op.head_size]);
-      attend_last(op, rows, outputs);
+      attend_last(op, first.narrowed.fp8_cache, rows, outputs);
     }
     expect_values(
         *step, [&](int row, int column) { return outputs[row * step->outputs_per_row + column]; },
@@ -326,6 +338,27 @@ TEST(Reference, EveryOpFollowsItsFormula) {
     covered[given.op.index()] = true;
   }
   EXPECT_EQ(std::count(covered.begin(), covered.end(), false), 0) << "an op has no conformance case";
+}
+
+TEST(Reference, AttentionInFp8FollowsItsFormulaOnTheRoundedInput) {
+  const auto reference = open_reference(1);
+  for (OpCase given : fp8_attention_cases()) {
+    SCOPED_TRACE(given.name);
+    given.narrowed.output = {};
+    const Outcome outcome = CaseRun(*reference, given, DataType::fp32).run_directly().front();
+    for (float& value : given.input)
+      value = static_cast<float>(nearest_in_fp8(value, given.narrowed.input.scale));
+    expect_values(given, formula(given, std::get<Attention>(given.op)), outcome);
+  }
+}
+
+/// The keys are not turned, since one that lies between two elements could then round to either.
+TEST(Reference, AnFp8CacheHoldsTheNearestElements) {
+  OpCase given = fp8_cache_cases(DataType::fp32).front();
+  auto& op = std::get<PagedAttention>(given.op);
+  op.rotary = {};
+  given.narrowed.fp8_cache = {.key_scale = 0x1p-3F, .value_scale = 0x1p-9F};
+  expect_right(given, op, CaseRun(*open_reference(1), given, DataType::fp32).run_directly());
 }
 
 /// Each weight is the number of its row. Adds to `count` how many are read.
