@@ -56,7 +56,9 @@ def rows_for(machine: Machine, offered: list[str], profile: bool) -> Rows:
             rows[f"server-{model}-{served}"] = partial(batch_rows.server_share, machine, model, served)
         rows[f"served-{model}-{served}"] = partial(batch_rows.against_serving, machine, model, served)
     if machine.on_gpu:
-        rows[f"offline-llama-{served}"] = partial(target_rows.sustained, machine, decoder_rows.GPU_MODEL, served)
+        rows[f"offline-llama-{served}"] = partial(
+            target_rows.sustained, machine, decoder_rows.GPU_MODEL, served
+        )
         rows |= target_rows.rows_for(machine, offered)
     else:
         rows[f"pipeline-{wide}"] = partial(pipeline_rows.two_stages, machine, wide)

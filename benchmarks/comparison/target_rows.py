@@ -12,7 +12,7 @@ SECONDS = 30
 
 
 def sustained(machine: Machine, model: str, precision: str, **options: str) -> Iterator[Figure]:
-    [test] = machine.run(model=model, precision=precision, duration=SECONDS, **options).tests
+    [test] = machine.run(1, model=model, precision=precision, duration=SECONDS, **options).tests
     key, unit = ("tokens_per_s", "tokens/s") if test["tokens_per_s"] else ("samples_per_s", "samples/s")
     detail = f"batch {test['settings']['batch']}, {test['duration_s']:.0f} s, residual {test['residual']:.3f}"
     yield Figure(f"Offline, {unit}", test[key], detail)
@@ -28,6 +28,8 @@ def rows_for(machine: Machine, offered: list[str]) -> dict[str, Callable[[], Ite
         rows[f"target-{model}-fp8"] = partial(sustained, machine, model, "fp8")
         rows[f"target-server-{model}-fp8"] = partial(server_share, machine, model, "fp8", SECONDS)
     # These two are not official.
-    rows["target-bert-large-fp8-attention"] = partial(sustained, machine, "bert-large", "fp8", attention_precision="fp8")
+    rows["target-bert-large-fp8-attention"] = partial(
+        sustained, machine, "bert-large", "fp8", attention_precision="fp8"
+    )
     rows[f"target-{GPU_MODEL}-fp8-cache"] = partial(sustained, machine, GPU_MODEL, "fp8", kv_cache="fp8")
     return rows

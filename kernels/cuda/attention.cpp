@@ -111,7 +111,7 @@ Candidates flash_candidates(const std::string& name, const AttentionProblem& pro
     const KernelPlan plan = [=](const Arguments& arguments, Stream& stream) {
       attend(flash_of(problem, arguments, strips), stream);
     };
-    candidates.push_back({name + ", strips " + std::to_string(strips), [plan] { return plan; }});
+    candidates.push_back(ready_plan(name + ", strips " + std::to_string(strips), plan));
   }
   return candidates;
 }

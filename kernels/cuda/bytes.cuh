@@ -90,7 +90,10 @@ __device__ inline Pack load_pack(const Fp8* from, std::int64_t left, bool aligne
 }
 
 __device__ inline void store_pack(const Pack& pack, Fp8* to, std::int64_t left, bool aligned) {
-  if (aligned && left >= pack_size) return store_bytes(pack, 1, DataType::fp8, to, 0);
+  if (aligned && left >= pack_size) {
+    store_bytes(pack, 1, DataType::fp8, to, 0);
+    return;
+  }
 #pragma unroll
   for (int i = 0; i < pack_size; ++i)
     if (i < left) to[i].bits = fp8_pair(pack[i], 0);

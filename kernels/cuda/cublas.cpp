@@ -260,12 +260,12 @@ Matmul::Matmul(const IntegerProduct& problem)
 Matmul::Matmul(const DoubleProduct& op)
     : Matmul({CUBLAS_COMPUTE_64F, CUDA_R_64F, CUDA_R_64F}, op.order, op.order, op.order) {}
 
-Matmul::Matmul(const BareTypes& types, std::int64_t rows, std::int64_t depth, std::int64_t channels)
+Matmul::Matmul(const BareTypes& types, std::int64_t samples, std::int64_t depth, std::int64_t channels)
     : operation(make_operation(types.compute, types.sums)),
       weight(dense_columns(types.factors, depth, channels)),
-      input(dense_columns(types.factors, depth, rows)),
-      added(dense_columns(types.sums, channels, rows)),
-      output(dense_columns(types.sums, channels, rows)),
+      input(dense_columns(types.factors, depth, samples)),
+      added(dense_columns(types.sums, channels, samples)),
+      output(dense_columns(types.sums, channels, samples)),
       beta(0) {}
 
 std::unique_ptr<Cublas> open_cublas() { return std::make_unique<Library>(); }

@@ -4,9 +4,8 @@
 // Tensor cores want the second factor's rows to run along the sum, and transpose no 8-bit matrices. So the
 // block transposes the values in shared memory. In doing so it shuffles the keys to the order in which a lane
 // holds their weights, which then never leave their registers.
-#include <warpgroup.cuh>
-
 #include "kernels/cuda/flash_task.cuh"
+#include "kernels/cuda/tile_sums.cuh"
 
 namespace hpinfer::kernels::cuda {
 namespace {
@@ -36,12 +35,6 @@ struct HalfTile {
 template <bool Warpgroups>
 __device__ void add_fp8_products(Fp8Rows& a, const HalfTile& b, Fp8Products& sums) {
   if constexpr (Warpgroups) {
-    const auto pin_each = [](auto& arrays) {
-#pragma unroll
-      for (auto& array : arrays)
-#pragma unroll
-        for (auto& element : array) pin(element);
-    };
     pin_each(a);
     pin_each(sums);
     begin_products();

@@ -128,6 +128,7 @@ class FusionContest {
   [[nodiscard]] Candidate one_by_one() const {
     return {apart, [this] {
               std::vector<Launch> steps;
+              steps.reserve(ops_.size());
               for (const FusedOp& op : ops_) steps.push_back(prepared(op));
               return plan_of(in_turn(std::move(steps)));
             }};

@@ -33,7 +33,7 @@ struct Matmul {
   };
 
   /// A product that writes its bare sums.
-  Matmul(const BareTypes& types, std::int64_t rows, std::int64_t depth, std::int64_t channels);
+  Matmul(const BareTypes& types, std::int64_t samples, std::int64_t depth, std::int64_t channels);
 };
 
 }  // namespace hpinfer::kernels::cuda

@@ -60,7 +60,7 @@ class PageReader {
   }
 
  private:
-  static constexpr int lead = sizeof(T) / sizeof(C);
+  static constexpr int lead = is_fp8<C> ? 2 : 1;
   static constexpr int slab_loads = slab_panels * sizeof(C);
   using StoredSlab = std::array<uint4, slab_loads>;
 

@@ -30,8 +30,7 @@ struct PairedProduct {
   }
 
   template <DataType Type>
-  __device__ void store(const typename Finish::Row& row, int place,
-                        const std::array<float, paired_run>& sums) const {
+  __device__ void store(const Finish::Row& row, int place, const std::array<float, paired_run>& sums) const {
     const int first = channel_at(place);
     std::array<Pack, 2> values;
 #pragma unroll

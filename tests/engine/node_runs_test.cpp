@@ -53,7 +53,7 @@ TEST(NodeRuns, ResNetsRunsEndWhereItsMapsAreHalved) {
 }
 
 TEST(NodeRuns, SubBatchesFitAnH100sCache) {
-  const auto sizes = [](kernels::DataType type, int run, int samples, std::size_t cache_bytes = 50 << 20) {
+  const auto sizes = [](kernels::DataType type, int run, int samples, std::size_t cache_bytes = 50U << 20U) {
     const models::Graph graph = graph_in("resnet50", type);
     return sub_batch_sizes(graph, feature_map_runs(graph).at(run), samples, cache_bytes);
   };

@@ -29,7 +29,11 @@ def test_pairs_alternate_and_a_drift_that_both_sides_share_cancels():
 
 
 def test_a_row_names_the_fusions_that_won_and_fails_on_a_wrong_plan_of_ours():
-    plans = {"conv fp8": "own tiles", "conv fp8 dropped": "cudnn eng1: unknown engine", "gated to fp8": "apart"}
+    plans = {
+        "conv fp8": "own tiles",
+        "conv fp8 dropped": "cudnn eng1: unknown engine",
+        "gated to fp8": "apart",
+    }
     assert [line.strip() for line in winners(plans)] == ["gated to fp8: apart"]
     for wrong in ("own bottleneck: is off by 3", "cudnn: refused; own tiles: gives 1", "8 at a time: is off"):
         with pytest.raises(NotMeasured, match=wrong):

@@ -37,7 +37,7 @@ constexpr Index next_vectors(Index left) {
 }
 
 [[HPINFER_AVX512_BF16]] void store_keys(NewTokens tokens, Index head_pairs, Pair* keys) {
-  const __mmask16 places = first_lanes(tokens.count) << tokens.place;
+  const __mmask16 places = unsigned{first_lanes(tokens.count)} << static_cast<unsigned>(tokens.place);
   for (Index left = 0; left < head_pairs; left += lanes) {
     const __mmask16 columns = first_lanes(head_pairs - left);
     __m512i block[lanes];

@@ -23,7 +23,9 @@ using Index = std::int64_t;
 
 inline constexpr Index lanes = 16;
 
-constexpr __mmask16 first_lanes(Index count) { return (1U << std::clamp<Index>(count, 0, lanes)) - 1; }
+constexpr __mmask16 first_lanes(Index count) {
+  return (1U << static_cast<unsigned>(std::clamp<Index>(count, 0, lanes))) - 1;
+}
 
 [[HPINFER_AVX512_BF16]] inline __m512i lane_numbers() {
   return _mm512_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15);

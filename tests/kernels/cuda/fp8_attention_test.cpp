@@ -140,8 +140,10 @@ TEST_P(Fp8Flash, IsExactButForRoundingOnAwkwardLengths) {
   for (std::size_t i = 0; i < made.input.size(); ++i) {
     const bool is_value = i / 128 % 3 == 2;
     const int sign = draws.below(2) * 2 - 1;
-    made.input[i] =
-        is_value ? draws.values(1, 1).front() : static_cast<float>(draws.below(4) == 0 ? sign : 0);
+    if (is_value)
+      made.input[i] = draws.values(1, 1).front();
+    else
+      made.input[i] = static_cast<float>(draws.below(4) == 0 ? sign : 0);
   }
   expect_plan_conforms(made);
 }

@@ -37,7 +37,8 @@ models::Graph resnet_maps(const models::ResNetConfig& config, int image_size) {
 /// Neighbours get different ranges, so that a wrong scale shows.
 models::Graph with_formats(const models::Graph& graph, DataType type, DataType wide) {
   models::Precision precision(type, wide);
-  for (int node = 0; node < graph.size(); ++node) precision.ranges[graph[node].name] = 6 << (node % 3);
+  for (int node = 0; node < graph.size(); ++node)
+    precision.ranges[graph[node].name] = std::ldexp(6.0F, node % 3);
   return in_precision(graph, is_8_bit(type) ? precision : wide);
 }
 

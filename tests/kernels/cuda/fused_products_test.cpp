@@ -42,8 +42,7 @@ ProductCase rotation_case(Shape shape, std::vector<std::int32_t> starts, std::ve
                           bool bias) {
   PagedAttention attention{
       .heads = 6, .kv_heads = 2, .head_size = 32, .scale = 0.3F, .pages_per_sample = 5, .cache_pages = 15};
-  for (int pair = 0; pair < 16; ++pair)
-    attention.rotary.frequencies.push_back(37.0F / static_cast<float>(1 << pair));
+  for (int pair = 0; pair < 16; ++pair) attention.rotary.frequencies.push_back(std::ldexp(37.0F, -pair));
   std::vector<std::int32_t> pages(5 * shape.samples);
   for (std::size_t page = 0; page < pages.size(); ++page) pages[page] = static_cast<int>(page) * 7 % 15;
   return {FusionKind::rotated_product, product_to(10 * 32, bias), attention, shape,

@@ -78,7 +78,8 @@ T __shfl_xor_sync(unsigned, T value, int distance) {
 template <class T>
 T __shfl_up_sync(unsigned, T value, unsigned distance) {
   const unsigned lane = emulator::lane();
-  return std::bit_cast<T>(emulator::exchange({std::bit_cast<std::uint32_t>(value)})[lane < distance ? lane : lane - distance][0]);
+  return std::bit_cast<T>(
+      emulator::exchange({std::bit_cast<std::uint32_t>(value)})[lane < distance ? lane : lane - distance][0]);
 }
 
 struct cudaFuncAttributes {

@@ -68,7 +68,7 @@ cudaError_t cudaGetDeviceCount(int* count) {
 /// One multiprocessor keeps the probes small. The first bus is that of the fake NVML's GPU.
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device) {
   if (!emulator::exists(device)) return cudaErrorInvalidDevice;
-  *properties = {"emulated GPU", emulator::gpu_bytes, 9, 0, 1, 0, 0x3b + device, 0, 50 << 20};
+  *properties = {"emulated GPU", emulator::gpu_bytes, 9, 0, 1, 0, 0x3b + device, 0, 50U << 20U};
   return cudaSuccess;
 }
 
