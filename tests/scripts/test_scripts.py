@@ -1,5 +1,6 @@
 """The scripts' own logic, against stand-ins for the GPU, the program and the package installers."""
 
+import json
 import os
 import sys
 from pathlib import Path
@@ -110,12 +111,15 @@ def test_gpu_run_carries_on_past_failures(stand_in, tmp_path):
     status, rows = gpu_table(stand_in, tmp_path, program, "--repeat", "0")
     failed = {name: row for name, row in rows.items() if not row.startswith("PASS")}
     assert status == 1
-    assert len(rows) == 51
+    assert len(rows) == 56
     sanitized = {
         f"compute-sanitizer-{name}"
         for name in ("check", "bert-base-fp8", "resnet50-fp8", "llama-tiny", "moe-tiny")
     }
-    assert set(failed) == {"resnet50-fp16", "energy", *sanitized}
+    # The stand-in writes no plans.
+    unproven = {name for name in rows if name.startswith("unproven-")} - {"unproven-check"}
+    assert len(unproven) == 4
+    assert set(failed) == {"resnet50-fp16", "energy", *sanitized, *unproven}
     assert "INVALID: late" in failed["resnet50-fp16"]
     assert all("Invalid __global__ write" in failed[name] for name in sanitized)
 
@@ -130,6 +134,34 @@ def test_gpu_run_repeats_the_open_faults_command_until_it_fails(stand_in, tmp_pa
 def test_gpu_run_passes_when_its_rows_do(stand_in, tmp_path):
     status, rows = gpu_table(stand_in, tmp_path, """echo '"energy_j": 71.5'""", "--only", "energy|^check$")
     assert (status, list(rows)) == (0, ["check", "energy"])
+
+
+@pytest.mark.parametrize(
+    ("dropped", "outcome"),
+    [
+        ("cudnn eng1: unknown engine", "PASS"),
+        ("cublaslt 3 + own finish: cannot be captured", "PASS"),
+        ("cublaslt 3 + own finish: gives 1 where 2 is right", "FAIL"),
+        ("cudnn eng1: refused; own bottleneck by warps: is off by 3", "FAIL"),
+        ("8 at a time: is off by 3", "FAIL"),
+    ],
+)
+def test_gpu_run_fails_an_unproven_kernel_that_the_tuner_dropped(stand_in, tmp_path, dropped, outcome):
+    plans = tmp_path / "plans.json"
+    plans.write_text(json.dumps({"pooled conv": "apart", "conv fp8 dropped": dropped}, indent=1))
+    program = (
+        f'[ "$HPINFER_ENABLE" = all ] && mkdir "$HPINFER_CACHE" && cp {plans} "$HPINFER_CACHE/plans-1.json"'
+    )
+    _, rows = gpu_table(stand_in, tmp_path, program, "--only", "^unproven-resnet50-fp8")
+    assert rows["unproven-resnet50-fp8"].startswith(outcome)
+    assert '"pooled conv": "apart"' in (tmp_path / "logs/unproven-resnet50-fp8.log").read_text()
+
+
+def test_gpu_run_sanitizes_the_unproven_kernels_on_request(stand_in, tmp_path):
+    _, rows = gpu_table(stand_in, tmp_path, "exit 0", "--only", "sanitizer-unproven-resnet50")
+    assert list(rows) == [f"compute-sanitizer-unproven-resnet50{end}" for end in ("", "-races")]
+    for name, tool in zip(rows, ("memcheck", "racecheck"), strict=True):
+        assert f"--tool {tool} " in (tmp_path / f"logs/{name}.log").read_text()
 
 
 def test_gpu_run_uses_a_second_gpu_and_skips_a_model_that_does_not_fit(stand_in, tmp_path):

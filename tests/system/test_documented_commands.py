@@ -72,6 +72,8 @@ def test_hpinfer(workplace, before, words):
     arguments = words[1:]
     if arguments[0] == "show":
         arguments[1] = "old.h5"
+    elif arguments[0] == "check" and "--kv-cache" in arguments:
+        arguments += ["--backend", "reference"]  # the only one here that has fp8
     elif arguments[0] == "run":
         arguments += [] if "--dry-run" in arguments else ["--dry-run"]
         # The examples are for GPUs.

@@ -113,8 +113,12 @@ def test_a_thousand_runs_are_saved_whole(started, tmp_path):
         assert result.attrs["complete"]
         assert [run.attrs["repeat_index"] for run in result["tests"].values()] == list(range(1000))
         assert set(result["repeats/runs"]) == {1000}
-    # What a save replaces does not pile up in the file.
-    assert file.stat().st_size < 1000 * 120_000
+        # A run's size depends on how many requests the host managed, so a copy of every tenth is the yardstick.
+        with h5py.File(tmp_path / "tenth.h5", "w") as tenth:
+            for name in list(result["tests"])[::10]:
+                result["tests"].copy(name, tenth)
+    # What a save replaces does not pile up in the file. A copy is packed a sixth more tightly.
+    assert file.stat().st_size < 1.25 * 10 * (tmp_path / "tenth.h5").stat().st_size
 
 
 @pytest.mark.parametrize(("fault", "status"), [("device-error", 3), ("freeze", 3), ("SIGUSR1", 4)])
