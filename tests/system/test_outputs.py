@@ -113,7 +113,7 @@ def test_a_thousand_runs_are_saved_whole(started, tmp_path):
         assert result.attrs["complete"]
         assert [run.attrs["repeat_index"] for run in result["tests"].values()] == list(range(1000))
         assert set(result["repeats/runs"]) == {1000}
-        # A run's size depends on how many requests the host managed, so a copy of every tenth is the yardstick.
+        # A run's size depends on the host's speed, so a copy of every tenth run is the yardstick.
         with h5py.File(tmp_path / "tenth.h5", "w") as tenth:
             for name in list(result["tests"])[::10]:
                 result["tests"].copy(name, tenth)
