@@ -6,7 +6,7 @@ if(HPINFER_PYTHON)
                FAKE_NVML=$<TARGET_FILE:fake_nvml> TEST_SERVERS=${HPINFER_TEST_SERVERS})
   foreach(suite commands serving latency faults language_models layouts experts eight_bit probes acceptance launch interruptions
                 outputs endpoints endpoint_errors endpoint_doubts documented_commands other_servers inputs mlperf_files
-                span trained_experts users traces chats planning triton)
+                span trained_experts users traces chats planning triton fp8_attention)
     hpinfer_pytest(system_${suite} ${CMAKE_CURRENT_SOURCE_DIR}/test_${suite}.py)
     set_tests_properties(system_${suite} PROPERTIES ENVIRONMENT "${programs};${HPINFER_RANKS_ENVIRONMENT}")
   endforeach()
