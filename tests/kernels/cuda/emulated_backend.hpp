@@ -16,12 +16,8 @@ namespace hpinfer::kernels::cuda {
 
 using conformance::OpCase;
 
-inline Candidate candidate(std::string name, const KernelPlan& plan) {
-  return {std::move(name), [plan] { return plan; }};
-}
-
 inline Candidate solving(std::string name, const ConvProblem& problem) {
-  return candidate(std::move(name), reference_plan(problem));
+  return ready_plan(std::move(name), reference_plan(problem));
 }
 
 struct Offers {
@@ -33,7 +29,7 @@ struct Offers {
     throw Unfit("not supported");
   };
   std::function<Candidates(const GroupedProblem&)> grouped = [](const GroupedProblem& problem) {
-    return Candidates{candidate("right", reference_plan(problem))};
+    return Candidates{ready_plan("right", reference_plan(problem))};
   };
   Version version{9, 25, 0};
   int compute_capability = 90;
@@ -46,7 +42,7 @@ struct Offers {
   };
   std::function<Candidates(const GatedProblem&, UpValues, Engines)> gated =
       [](const GatedProblem& problem, UpValues up_values, Engines /*engines*/) {
-        return Candidates{candidate("right", reference_plan(problem, up_values))};
+        return Candidates{ready_plan("right", reference_plan(problem, up_values))};
       };
   std::size_t cache_bytes = 0;
 };

@@ -94,7 +94,7 @@ TEST(EmulatedExperts, ThePlainKernelTakesEveryType) {
 TEST(EmulatedExperts, APlanThatComputesOnlyTheFirstExpertIsDropped) {
   Offers offers;
   offers.grouped = [](const GroupedProblem& problem) {
-    return Candidates{candidate("lazy", [problem](const Arguments& arguments, Stream& stream) {
+    return Candidates{ready_plan("lazy", [problem](const Arguments& arguments, Stream& stream) {
       reference_plan(problem)(arguments, stream);
       emulator::launch(static_cast<cudaStream_t>(stream.native()), {}, [=] {
         const int done = arguments.operands.starts[1];

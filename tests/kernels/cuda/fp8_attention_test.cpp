@@ -77,7 +77,8 @@ TEST(Emulated, ALibrarysFp8AttentionGetsItsScalesOnTheDeviceAndIsDroppedIfItMisr
     AttentionProblem blunt = problem;
     blunt.scale *= 0.75F;
     if (!is_8_bit(problem.type)) return Candidates{};
-    return Candidates{candidate("blunt", reference_plan(blunt)), candidate("right", reference_plan(problem))};
+    return Candidates{ready_plan("blunt", reference_plan(blunt)),
+                      ready_plan("right", reference_plan(problem))};
   };
   const auto backend = open_emulated(offers);
   expect_conforms(*backend, conformance::fp8_attention_cases().back());

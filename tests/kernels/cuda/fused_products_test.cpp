@@ -193,8 +193,8 @@ TEST_P(FusedProductsOnce, AFusedPlanThatIsWrongOrWritesNothingIsDropped) {
       auto* rows = static_cast<std::byte*>(arguments.operands.output);
       stream.copy(rows, rows + 128, 128);
     };
-    return Candidates{candidate("shifted", two_rows_wrong),
-                      candidate("idle", [](const Arguments&, Stream&) {})};
+    return Candidates{ready_plan("shifted", two_rows_wrong),
+                      ready_plan("idle", [](const Arguments&, Stream&) {})};
   };
   const auto backend = open_emulated(offers);
   ProductRun(*backend, gate_case(128, 32, false), GetParam(), wide()).output();

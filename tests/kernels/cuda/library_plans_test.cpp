@@ -42,10 +42,10 @@ Offers full_offers(int compute_capability) {
     return Candidates{solving(plan_name(engines), problem)};
   };
   offers.integer = [](const IntegerProduct& problem) {
-    return Candidates{candidate("integers", reference_plan(problem))};
+    return Candidates{ready_plan("integers", reference_plan(problem))};
   };
   offers.gated = [](const GatedProblem& problem, UpValues up_values, Engines engines) {
-    return Candidates{candidate(plan_name(engines), reference_plan(problem, up_values))};
+    return Candidates{ready_plan(plan_name(engines), reference_plan(problem, up_values))};
   };
   return offers;
 }

@@ -42,7 +42,7 @@ TEST(Emulated, WrongConvPlansAreDroppedForOneWithOurOwnFinish) {
 TEST(Emulated, AnAttentionPlanThatFailsOnlyOnUnusedSamplesIsDropped) {
   Offers offers;
   offers.attention = [](const AttentionProblem& problem) {
-    return Candidates{candidate("brittle", [problem](const Arguments& arguments, Stream& stream) {
+    return Candidates{ready_plan("brittle", [problem](const Arguments& arguments, Stream& stream) {
       attend_in_tiles(problem, arguments, stream);
       emulator::launch(static_cast<cudaStream_t>(stream.native()), {}, [=] {
         if (RaggedIndex::in(arguments.operands.scratch, problem.samples).lengths[problem.samples - 1] == 0)
@@ -61,7 +61,7 @@ TEST(Emulated, CudnnGetsNoEmptySequencesBeforeItPromisesToHandleThem) {
     Offers offers{.version = version};
     offers.attention = [&](const AttentionProblem& problem) {
       asked = true;
-      return Candidates{candidate("right", reference_plan(problem))};
+      return Candidates{ready_plan("right", reference_plan(problem))};
     };
     const auto backend = open_emulated(offers);
     expect_conforms(*backend, case_named("attention, head size 16"));
@@ -158,7 +158,7 @@ TEST(Emulated, AProductOfFewRowsIsTimedOnTheWeightsOfOtherLayersToo) {
   std::set<const void*> read;
   Offers offers;
   offers.conv = [&](const ConvProblem& problem) {
-    return Candidates{candidate(
+    return Candidates{ready_plan(
         "watched", [&, right = solving("", problem).build()](const Arguments& arguments, Stream& stream) {
           read.insert(arguments.weight);
           right(arguments, stream);
